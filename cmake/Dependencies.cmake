@@ -1,0 +1,11 @@
+# Finds the libraries that ilk builds on.
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(TBB REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(CLI11 REQUIRED)
+pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+if(ILK_TESTS)
+  find_package(GTest REQUIRED)
+endif()

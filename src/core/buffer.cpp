@@ -1,0 +1,48 @@
+// Host allocation, and the matrix that owns it.
+#include "core/buffer.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "ilk/error.hpp"
+#include "ilk/matrix.hpp"
+
+namespace ilk {
+
+std::shared_ptr<void> allocate_host(size_t bytes) {
+  constexpr size_t cache_line = 64;
+  constexpr size_t huge_page = size_t{2} << 20;
+  const bool large = bytes >= 2 * huge_page;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, large ? huge_page : cache_line, std::max(bytes, cache_line)) != 0) {
+    throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+  }
+  // Rescoring reads rows at random, which on small pages costs a TLB miss each. Only a hint.
+  if (large) static_cast<void>(madvise(memory, bytes, MADV_HUGEPAGE));
+  return {memory, std::free};
+}
+
+namespace {
+
+size_t matrix_bytes(int64_t rows, int64_t columns) {
+  int64_t count = 0;
+  if (rows < 0 || columns < 0 || __builtin_mul_overflow(rows, columns, &count) ||
+      count > int64_t{1} << 60) {
+    throw InputError(fmt::format("a matrix cannot have {} rows of {} columns", rows, columns));
+  }
+  return bytes_of<float>(count);
+}
+
+}  // namespace
+
+Matrix::Matrix(int64_t rows, int64_t columns)
+    : Matrix(allocate_host(matrix_bytes(rows, columns)), rows, columns) {}
+
+Matrix::Matrix(std::shared_ptr<void> storage, int64_t rows, int64_t columns, Device device)
+    : storage_(std::move(storage)),
+      view_(static_cast<const float*>(storage_.get()), rows, columns, device) {}
+
+}  // namespace ilk

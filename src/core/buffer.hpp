@@ -1,0 +1,28 @@
+// Uninitialised host memory, aligned for SIMD and on huge pages where it is large.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "core/numbers.hpp"
+
+namespace ilk {
+
+std::shared_ptr<void> allocate_host(size_t bytes);
+
+template <class T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer() = default;
+  explicit Buffer(int64_t count) : storage_(allocate_host(bytes_of<T>(count))) {}
+
+  [[nodiscard]] T* data() const { return static_cast<T*>(storage_.get()); }
+  T& operator[](int64_t index) const { return data()[index]; }
+
+ private:
+  std::shared_ptr<void> storage_;
+};
+
+}  // namespace ilk

@@ -1,0 +1,60 @@
+// One running call: its threads, its memory limit, its progress and its cancellation.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <thread>
+
+#include "core/numbers.hpp"
+#include "ilk/resources.hpp"
+
+namespace ilk {
+
+/// A row and the key that orders it.
+struct KeyedRow {
+  std::uint64_t key;
+  int64_t row;
+};
+
+class Job {
+ public:
+  /// `resources` must outlive the job.
+  explicit Job(const Resources& resources);
+
+  [[nodiscard]] const Resources& resources() const { return resources_; }
+  [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] size_t memory_limit() const { return memory_limit_; }
+
+  /// Starts a step of `total` units, or of unknown length if that is 0.
+  void begin(std::string_view step, double total);
+  /// Counts finished units and, on the job's own thread, calls the progress callback when it is
+  /// due. The callback cancels by throwing, so long loops call this every few milliseconds.
+  void advance(double units = 0);
+
+  /// Runs `body(task, worker)` for each task, with `worker` below `workers`, which is at most
+  /// `threads()`. An exception drops the tasks not yet started and is rethrown here.
+  void for_each(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body);
+  /// How many threads `nanoseconds` of serial work repay.
+  [[nodiscard]] int workers_for(double nanoseconds) const;
+  /// Sorts by key, then by row.
+  void sort(std::span<KeyedRow> rows) const;
+
+ private:
+  const Resources& resources_;
+  int threads_;
+  size_t memory_limit_;
+  std::thread::id owner_ = std::this_thread::get_id();
+  std::string_view step_;
+  double total_ = 0;
+  std::atomic<double> done_ = 0;
+  std::chrono::steady_clock::time_point next_report_;
+};
+
+/// Throws the `MemoryError` that says how much `purpose` needs on `device`.
+[[noreturn]] void refuse_memory(std::string_view purpose, size_t needed, size_t limit,
+                                Device device);
+
+}  // namespace ilk
