@@ -1,0 +1,1 @@
+"""Benchmarks of ilk against its peers. Run `python -m bench --help`."""
