@@ -48,7 +48,7 @@ def outlier_coordinates(shape: Shape) -> Data:
 def decaying_spectrum(shape: Shape) -> Data:
     """Coordinate i has standard deviation 1 / i."""
     items, queries = gaussian(shape)
-    scale = 1 / np.arange(1, shape.dimensions + 1, dtype=np.float32)
+    scale = (1 / np.arange(1, shape.dimensions + 1)).astype(np.float32)
     return items * scale, queries * scale
 
 
