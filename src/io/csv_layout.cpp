@@ -1,0 +1,242 @@
+// Finds the separator, the header and the columns of labels. Whatever might be data is either read
+// as data or reported: only what cannot be data is passed over.
+#include "io/csv_layout.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "io/cells.hpp"
+
+namespace ilk::io {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+struct Row {
+  const SampleLine* line;
+  std::vector<std::string_view> cells;
+  bool has_numbers;
+
+  [[nodiscard]] size_t width() const { return cells.size(); }
+  [[nodiscard]] std::string_view cell(size_t column) const {
+    return column < width() ? cells[column] : "";
+  }
+};
+
+bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
+bool is_fraction(std::string_view cell) {
+  return is_number(cell) && cell.find_first_of(".,") != std::string_view::npos;
+}
+bool has_fractions(std::span<const Row> rows) {
+  return std::ranges::any_of(
+      rows, [](const Row& row) { return std::ranges::any_of(row.cells, is_fraction); });
+}
+
+bool counts_from(int64_t first, std::span<const std::string_view> cells) {
+  return std::ranges::all_of(cells, [&](auto cell) { return parse_count(cell) == first++; });
+}
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, ascii_lower(name)) != names.end();
+}
+
+bool names_labels(std::string_view name) {
+  const std::string lower = ascii_lower(name);
+  return is_one_of(name,
+                   {"#", "id", "ids", "idx", "index", "name", "uuid", "word", "unnamed: 0"}) ||
+         lower.ends_with("_id") || lower.ends_with(" id") || name.ends_with("Id");
+}
+
+// The separator that yields the most numbers, and the fewest other cells among them. A tie goes
+// against the comma, as in `1,5;2,5`.
+char find_separator(std::span<const SampleLine> sample, Job& job) {
+  char best = ',';
+  std::pair<int64_t, int64_t> best_score{};
+  for (const char separator : {',', ' ', '|', ';', '\t'}) {
+    std::pair<int64_t, int64_t> score{};
+    bool used = separator == ',';
+    for (const SampleLine& line : sample) {
+      const auto cells = split(line.text, separator);
+      const auto numbers = std::ranges::count_if(cells, is_number);
+      if (numbers > 0) {
+        score.first += numbers;
+        score.second -= std::ssize(cells) - numbers;
+        used |= cells.size() > 1 || (separator == ';' && line.text.ends_with(';'));
+      } else if (sample.size() == 1 && separator != ' ') {  // a header without rows
+        score.second = std::ssize(cells);
+        used |= cells.size() > 1;
+      }
+      job.advance();
+    }
+    if (used && (separator == ',' || score >= best_score)) {
+      best = separator;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+class Table {
+ public:
+  Table(std::span<const SampleLine> sample, char separator, std::optional<bool> header,
+        const Lines& lines)
+      : separator_(separator), header_(header), lines_(lines) {
+    for (const SampleLine& line : sample) {
+      auto cells = split(line.text, separator);
+      const bool has_numbers = std::ranges::any_of(cells, resembles_number);
+      rows_.push_back({.line = &line, .cells = std::move(cells), .has_numbers = has_numbers});
+    }
+  }
+
+  CsvLayout layout() {
+    if (header_.value_or(true)) {
+      skip_text();
+      find_names();
+    }
+    return {.separator = separator_, .first_row = first_, .roles = find_roles()};
+  }
+
+ private:
+  [[nodiscard]] std::span<const Row> body() const { return std::span(rows_).subspan(first_); }
+  [[noreturn]] void refuse(const Row& row, std::string_view problem) const {
+    lines_.refuse(row.line->number, problem);
+  }
+
+  // Passes over lines without numbers. A title may hold a date or a count too, but only if it is
+  // narrower than the table and stands above a full header.
+  void skip_text() {
+    size_t widest = 0;
+    for (size_t row = 0; row + 1 < rows_.size(); ++row) {
+      const size_t width = rows_[row + 1].width();
+      if (rows_[row].has_numbers) {
+        widest = std::max(widest, rows_[row].width());
+      } else if (widest == 0 || (widest < width && rows_[row].width() == width)) {
+        first_ = row + 1;
+      }
+    }
+    if (body().size() != 1 || body()[0].has_numbers) return;
+    // Of a file without numbers, only a lone header is a table.
+    if (first_ > 0 || (rows_[0].width() == 1 && !header_)) {
+      refuse(rows_[0], fmt::format("expected numbers, found {}", in_quotes(rows_[0].line->text)));
+    }
+    first_ = 1;
+  }
+
+  void find_names() {
+    if (body().empty()) {
+      names_ = rows_[0].cells;
+    } else if (!take_text_header() && !take_comment_header()) {
+      take_numeric_header();
+    }
+  }
+
+  bool take_text_header() {
+    if (first_ == 0) return false;
+    const Row& above = rows_[first_ - 1];
+    const Row& row = body()[0];
+    const bool one_short = above.width() + 1 == row.width();
+    // R's write.table quotes the row names and gives their column no name.
+    const bool row_names =
+        one_short && row.line->text.starts_with('"') && !row.line->text.ends_with('"');
+    if (above.width() == row.width() || row_names) {
+      names_ = above.cells;
+      if (row_names) names_.insert(names_.begin(), "");
+      return true;
+    }
+    // One name above `1,5` may head a single column with decimal commas.
+    const bool title =
+        above.width() == 1 && (!one_short || separator_ != ',' || has_fractions(body()));
+    if (title || (header_ && !one_short)) return false;
+    refuse(row, fmt::format("expected {} values, as the header on line {} has, found {}; if that "
+                            "line is a title, start it with #",
+                            above.width(), above.line->number, row.width()));
+  }
+
+  bool take_comment_header() {
+    std::string_view comment = body()[0].line->comment_above;
+    if (!comment.starts_with('#')) return false;
+    if (separator_ == ' ' || !comment.substr(1).starts_with(separator_)) comment.remove_prefix(1);
+    const Names names = split(comment, separator_);
+    if (names.size() != body()[0].width() || std::ranges::any_of(names, is_number)) return false;
+    // Prose splits at spaces too, so there it takes the caller's word or a first name like `id`.
+    if ((separator_ == ' ' || names.size() == 1) && !header_ && !names_labels(names[0]))
+      return false;
+    names_ = names;
+    return true;
+  }
+
+  void take_numeric_header() {
+    const Row& row = body()[0];
+    const std::span<const Row> below = body().subspan(1);
+    const auto after_first = std::span(row.cells).subspan(std::min<size_t>(1, row.width()));
+    // pandas' default: a cell for the index, and then 0, 1, 2...
+    const bool indexed = (row.cell(0).empty() || names_labels(row.cell(0))) && row.width() > 1 &&
+                         counts_from(0, after_first) &&
+                         (below.empty() || !below[0].cell(0).empty());
+    // Short rows such as 1,2,3 are everyday data.
+    const bool numbered = counts_from(0, row.cells) ||
+                          (counts_from(1, row.cells) && row.width() >= 8 && has_fractions(below));
+    if (indexed || (header_ && (first_ == 0 || numbered))) {
+      names_ = row.cells;
+      ++first_;
+    } else if (numbered && !below.empty()) {
+      refuse(row, fmt::format("{} may be data, or column numbers as pandas writes them: say which "
+                              "with --header or --no-header (header= in Python)",
+                              in_quotes(row.line->text)));
+    }
+  }
+
+  [[nodiscard]] std::vector<Role> find_roles() const {
+    std::vector<Role> roles(body().empty() ? names_.size() : body()[0].width(), Role::value);
+    if (!names_.empty() && names_.size() != roles.size()) roles.resize(names_.size(), Role::value);
+    size_t margin = 0;
+    const auto is_empty = [&](const Row& row) { return row.cell(margin).empty(); };
+    while (margin < roles.size() && (names_.empty() ? body().size() > 1 : names_[margin].empty()) &&
+           std::ranges::all_of(body(), is_empty)) {
+      roles[margin++] = Role::margin;
+    }
+    for (size_t column = margin; column < names_.size(); ++column) {
+      const std::string_view name = names_[column];
+      if (names_labels(name) || (name.empty() && column == margin)) roles[column] = Role::label;
+      if (is_one_of(name, {"label", "class", "target", "category", "cluster"})) {
+        lines_.refuse(rows_[first_ - std::min<size_t>(first_, 1)].line->number,
+                      fmt::format("the column {} may not belong to the vectors: name it id to "
+                                  "skip it, or x to keep it",
+                                  in_quotes(name)));
+      }
+    }
+    if (!header_ && margin < roles.size() && roles[margin] == Role::value)
+      check_not_row_numbers(margin);
+    return roles;
+  }
+
+  void check_not_row_numbers(size_t column) const {
+    std::vector<std::string_view> cells;
+    for (const Row& row : body()) cells.push_back(row.cell(column));
+    if (cells.size() < 3 || !has_fractions(body())) return;
+    if (!counts_from(0, cells) && !counts_from(1, cells)) return;
+    refuse(body()[0], fmt::format("the first column counts {}, {}, {}... and may number the rows: "
+                                  "name it id in a header to skip it, or keep it with --{}header "
+                                  "(header= in Python)",
+                                  cells[0], cells[1], cells[2], names_.empty() ? "no-" : ""));
+  }
+
+  char separator_;
+  std::optional<bool> header_;
+  const Lines& lines_;
+  std::vector<Row> rows_;
+  size_t first_ = 0;  ///< the first row of data
+  Names names_;       ///< empty without a header
+};
+
+}  // namespace
+
+CsvLayout find_layout(std::span<const SampleLine> sample, std::optional<bool> header,
+                      const Lines& lines) {
+  if (sample.empty()) return {};
+  return Table(sample, find_separator(sample, lines.job()), header, lines).layout();
+}
+
+}  // namespace ilk::io

@@ -1,0 +1,31 @@
+// The lines of a UTF-8 text, ended by LF, CRLF or CR.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "io/source.hpp"
+
+namespace ilk::io {
+
+class Lines {
+ public:
+  /// Passes over a byte-order mark.
+  explicit Lines(Source& source);
+
+  /// The next line without its ending, valid until the next call.
+  std::optional<std::string_view> next();
+  /// Of the line that `next` gave last, from 1.
+  [[nodiscard]] int64_t number() const { return number_; }
+
+  [[nodiscard]] Job& job() const { return source_.job(); }
+  /// Throws the `InputError` that reads `name:line: problem`.
+  [[noreturn]] void refuse(int64_t line, std::string_view problem) const;
+
+ private:
+  Source& source_;
+  int64_t number_ = 0;
+  bool after_return_ = false;
+};
+
+}  // namespace ilk::io

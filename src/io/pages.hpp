@@ -1,0 +1,29 @@
+// Host memory that grows without being copied, for input whose length is not known or not trusted.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/numbers.hpp"
+
+namespace ilk::io {
+
+class Pages {
+ public:
+  Pages() = default;
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  [[nodiscard]] char* data() const { return data_; }
+  /// Makes room for `count` bytes at `offset`, which may move the data.
+  std::span<char> room(size_t offset, size_t count);
+  /// Keeps the first `bytes`.
+  void resize(size_t bytes);
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace ilk::io

@@ -1,0 +1,61 @@
+// The bytes of a file, a pipe or standard input, unpacked if they are compressed.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/job.hpp"
+#include "io/decoder.hpp"
+#include "io/descriptor.hpp"
+
+namespace ilk::io {
+
+/// What messages call the input at `path`.
+std::string input_name(const std::filesystem::path& path);
+
+class Source {
+ public:
+  /// Opens `path`, or standard input for `-`, and begins the job's step "reading".
+  Source(const std::filesystem::path& path, Job& job);
+
+  /// From here on gives the unpacked bytes, if what follows is gzip or zstd.
+  void unpack();
+
+  /// The next `count` bytes or more, and fewer only at the end. Valid until the next peek or read.
+  std::string_view peek(size_t count);
+  /// Passes over bytes that `peek` has shown.
+  void skip(size_t count) { ahead_.remove_prefix(count); }
+  /// Fills `to`, unless the end comes first. Large reads bypass the buffer.
+  size_t read(std::span<char> to);
+
+  /// Known only for a regular file that is not compressed.
+  [[nodiscard]] std::optional<int64_t> bytes_left() const;
+  /// Where `bytes_left` is known: fills `to` from `distance` bytes ahead, without moving.
+  void read_ahead(std::span<char> to, int64_t distance);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Job& job() const { return job_; }
+  /// Throws the `InputError` that reads `name: problem`.
+  [[noreturn]] void refuse(std::string_view problem) const;
+
+ private:
+  size_t produce(std::span<char> to);
+  size_t read_file(std::span<char> to);
+
+  std::string name_;
+  Job& job_;
+  Descriptor file_;
+  int64_t position_ = 0;  ///< of the descriptor
+  bool ended_ = false;
+  std::unique_ptr<Decoder> decoder_;
+  std::string packed_buffer_;
+  std::string_view packed_;  ///< the part of `packed_buffer_` not yet unpacked
+  std::string buffer_;
+  std::string_view ahead_;  ///< the part of `buffer_` not yet passed over
+};
+
+}  // namespace ilk::io
