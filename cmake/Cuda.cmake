@@ -23,12 +23,18 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.3)
   return()
 endif()
 
+if(CMAKE_VERSION VERSION_LESS 3.25.2) # which is the first to know this flag
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+
 add_library(ilk_cuda MODULE)
 set_target_properties(ilk_cuda PROPERTIES
+  CUDA_STANDARD 20
   CUDA_ARCHITECTURES OFF
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden)
-target_compile_options(ilk_cuda PRIVATE -std=c++20 --expt-relaxed-constexpr
+target_compile_options(ilk_cuda PRIVATE --expt-relaxed-constexpr
   "SHELL:-gencode arch=compute_80,code=[sm_80,compute_80]"
   "SHELL:-gencode arch=compute_90a,code=sm_90a")
 target_link_libraries(ilk_cuda PRIVATE ilk ilk_internal)

@@ -12,7 +12,7 @@
 namespace ilk {
 
 enum class Metric : std::uint8_t;
-namespace search_kernels {
+namespace knn {
 class Engine;
 }
 
@@ -33,7 +33,7 @@ struct CudaPlugin {
   /// Copies in any direction, and waits.
   void (*copy)(int gpu, void* to, const void* from, CopyShape shape, void* stream);
 
-  std::unique_ptr<search_kernels::Engine> (*search_engine)(const MatrixView& items, Metric metric);
+  std::unique_ptr<knn::Engine> (*search_engine)(const MatrixView& items, Metric metric);
 };
 
 /// The plug-in's one exported function. It returns null to a library from another build.

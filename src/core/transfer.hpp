@@ -8,8 +8,8 @@
 
 namespace ilk {
 
-/// What the job's limit for `device` leaves once `held` bytes are taken.
-size_t memory_left(Device device, size_t held, const Job& job);
+/// As much of `wanted` as the job's limit for `device` leaves once `held` bytes are taken.
+size_t grant_memory(Device device, size_t wanted, size_t held, const Job& job);
 
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job);
 

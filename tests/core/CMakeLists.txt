@@ -1,0 +1,1 @@
+ilk_add_test(core_tests core_test.cpp)

@@ -1,0 +1,73 @@
+// The plug-in's one exported function, and the table that it returns.
+#include <cstring>
+#include <string>
+
+#include "core/build_id.hpp"
+#include "core/cuda/runtime.cuh"
+#include "core/plugin.hpp"
+#include "ilk/error.hpp"
+
+namespace ilk {
+
+namespace knn {
+std::unique_ptr<Engine> make_cuda_engine(const MatrixView& items, Metric metric);
+}
+
+namespace {
+
+int count_gpus() {
+  int driver = 0;
+  cuda::check(cudaDriverGetVersion(&driver), "asking for the driver's version");
+  if (driver == 0) throw DeviceError("no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw DeviceError("the NVIDIA driver runs CUDA " + std::to_string(driver / 1000) +
+                      ", but ilk was built with CUDA " + std::to_string(CUDART_VERSION / 1000) +
+                      ": update the driver, or build ilk with an older toolkit");
+  }
+  cuda::check(status, "looking for GPUs");
+  return count;
+}
+
+std::vector<GpuInfo> gpus() {
+  std::vector<GpuInfo> found(count_gpus());
+  for (int index = 0; index < std::ssize(found); ++index) {
+    cudaDeviceProp properties{};
+    cuda::check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
+    GpuInfo& gpu = found[index];
+    gpu.index = index;
+    gpu.name = properties.name;
+    gpu.compute_capability = cuda::facts_of(index).compute_capability;
+    gpu.memory = properties.totalGlobalMem;
+    gpu.kernel = cuda::uses_wgmma(index) ? "wgmma" : "mma";
+    if (gpu.compute_capability < 80) {
+      gpu.problem = gpu.name + " is older than compute capability 8.0 (Ampere)";
+    } else if (properties.memoryPoolsSupported == 0) {
+      gpu.problem = "the driver of " + gpu.name + " has no stream-ordered allocator";
+    }
+  }
+  return found;
+}
+
+void copy(int gpu, void* to, const void* from, CopyShape shape, void* stream) {
+  const cuda::OnGpu current(gpu);
+  const auto queue = static_cast<cudaStream_t>(stream);
+  const bool adjacent = shape.to_pitch == shape.width && shape.from_pitch == shape.width;
+  cuda::check(adjacent
+                  ? cudaMemcpyAsync(to, from, shape.width * shape.height, cudaMemcpyDefault, queue)
+                  : cudaMemcpy2DAsync(to, shape.to_pitch, from, shape.from_pitch, shape.width,
+                                      shape.height, cudaMemcpyDefault, queue),
+              "copying rows");
+  cuda::check(cudaStreamSynchronize(queue), "copying rows");
+}
+
+constexpr CudaPlugin plugin{gpus, cuda::free_memory, cuda::allocate, copy, knn::make_cuda_engine};
+
+}  // namespace
+}  // namespace ilk
+
+extern "C" __attribute__((visibility("default"))) const ilk::CudaPlugin* ilk_cuda_plugin(
+    const char* build_id) {
+  return std::strcmp(build_id, ilk::build_id) == 0 ? &ilk::plugin : nullptr;
+}

@@ -1,0 +1,69 @@
+// The k best of a stream of (key, id) pairs.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "core/numbers.hpp"
+
+namespace ilk {
+
+/// A key is a score turned so that larger is better.
+struct Scored {
+  double key;
+  int64_t id;
+};
+
+/// The one tie rule: equal keys go to the lower id.
+ILK_SHARED bool ranks_before(const Scored& a, const Scored& b) {
+  return a.key != b.key ? a.key > b.key : a.id < b.id;
+}
+
+/// A reservoir of 2k pairs, halved when full, so an offer costs constant time whatever k is.
+class TopK {
+ public:
+  explicit TopK(int64_t k) : k_(static_cast<size_t>(k)) { kept_.reserve(2 * k_); }
+  static size_t bytes(int64_t k) { return sizeof(TopK) + bytes_of<Scored>(2 * k); }
+
+  /// k of the pairs offered so far have at least this key.
+  [[nodiscard]] double threshold() const { return last_.key; }
+
+  void offer(Scored pair) {
+    if (!ranks_before(pair, last_)) return;
+    kept_.push_back(pair);
+    if (kept_.size() == 2 * k_) tighten();
+  }
+
+  void merge(const TopK& other) {
+    for (const Scored& pair : other.kept_) offer(pair);
+  }
+
+  /// Raises the threshold to the k-th best key.
+  void tighten() {
+    if (kept_.size() < k_) return;
+    std::nth_element(kept_.begin(), kept_.begin() + static_cast<int64_t>(k_) - 1, kept_.end(),
+                     before);
+    kept_.resize(k_);
+    last_ = kept_.back();
+  }
+
+  /// The best k, or all if fewer were offered, best first.
+  std::span<const Scored> sorted() {
+    if (kept_.size() > k_) tighten();
+    std::ranges::sort(kept_, before);
+    return kept_;
+  }
+
+ private:
+  static constexpr auto before = [](const Scored& a, const Scored& b) {
+    return ranks_before(a, b);
+  };
+
+  size_t k_;
+  std::vector<Scored> kept_;
+  Scored last_{.key = -std::numeric_limits<double>::infinity(), .id = 0};
+};
+
+}  // namespace ilk

@@ -1,0 +1,173 @@
+// Measures, sorts and encodes the items; and encodes a query to match.
+#include "search/cpu/codes.hpp"
+
+#include <algorithm>
+
+#include "search/cpu/sums.hpp"
+#include "search/kernels.hpp"
+#include "search/layout.hpp"
+
+namespace ilk::knn {
+namespace {
+
+int encoding_workers(const MatrixView& items, const Job& job) {
+  return job.workers_for(static_cast<double>(items.rows * items.columns));
+}
+
+/// A worker's floats: a group's rotated rows, a spare row, and a row of words.
+int64_t scratch_floats(const CodeFormat& format) {
+  return (group_rows + 2) * format.scratch_stride();
+}
+
+/// Adds `range` to each signed byte. No byte is below -range, so none borrows from the next.
+std::int32_t raise_word(std::int32_t word, int range) {
+  const auto biased = static_cast<std::uint32_t>(word) ^ 0x80808080U;
+  return static_cast<std::int32_t>(biased - (0x01010101U * (128 - range)));
+}
+
+/// Encodes `rows`, which are one group, into place number `group`.
+void encode_group(ItemCodes& codes, const MatrixView& items, const RowSums* sums,
+                  std::span<const KeyedRow> rows, int64_t group, float* scratch) {
+  const Encoder& encoder = codes.encoder;
+  const CodeFormat format = encoder.format;
+  const int64_t stride = format.scratch_stride();
+  float* spare = scratch + (group_rows * stride);
+  auto* words = reinterpret_cast<std::int32_t*>(spare + stride);
+
+  float scale = 0;
+  float* biases = &codes.biases[group * group_rows];
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const int64_t id = rows[i].row;
+    const int64_t later = rows[std::min(i + 2, std::ssize(rows) - 1)].row;
+    __builtin_prefetch(sums + later);
+    for (int64_t j = 0; j < std::min<int64_t>(items.columns, 256); j += 16) {
+      __builtin_prefetch(items.row<float>(later) + j);
+    }
+    const Placement placement = place(encoder.frame, sums[id]);
+    scale = std::max(scale, rotate_row(encoder, items.row<float>(id), placement, encoder.frame.unit,
+                                       scratch + (i * stride), spare));
+    biases[i] = item_bias(encoder.frame, placement);
+    codes.ids[(group * group_rows) + i] = id;
+    if (encoder.frame.metric == Metric::cosine) {
+      codes.norms[(group * group_rows) + i] = std::sqrt(sums[id].squares);
+    }
+  }
+  std::fill(scratch + (std::ssize(rows) * stride), spare, 0.0F);
+
+  CodeSums most;
+  for (int64_t i = 0; i < group_rows; ++i) {
+    const CodeSums row = quantise_row(format, scratch + (i * stride), scale, words);
+    most.squares = std::max(most.squares, row.squares);
+    most.error_squares = std::max(most.error_squares, row.error_squares);
+    const int64_t panel = (group * group_rows) + i - (i % panel_rows);
+    std::int32_t* column = &codes.words[(panel * format.words) + (i % panel_rows)];
+    for (int64_t w = 0; w < format.words; ++w) {
+      column[w * panel_rows] = raise_word(words[w], format.range());
+    }
+  }
+  const auto [least, largest] = std::ranges::minmax(std::span(biases, rows.size()));
+  codes.groups[group] = bound_group(bound_code(scale, most, format.width()), least, largest,
+                                    reach_of(encoder.frame, rows[0].key));
+}
+
+}  // namespace
+
+size_t ItemCodes::kept_bytes(const MatrixView& items, Metric metric) {
+  const size_t row = bytes_of<std::int32_t>(code_format(items.columns).words) + sizeof(float) +
+                     sizeof(int64_t) + (metric == Metric::cosine ? sizeof(double) : 0);
+  return (ceil_div(items.rows, group_rows) * ((group_rows * row) + sizeof(GroupBound))) +
+         bytes_of<double>(2 * round_up(items.columns, sum_lanes));
+}
+
+size_t ItemCodes::scratch_bytes(const MatrixView& items, const Job& job) {
+  return bytes_of<RowSums>(items.rows) + bytes_of<KeyedRow>(items.rows + (items.rows / 64)) +
+         bytes_of<float>(encoding_workers(items, job) * scratch_floats(code_format(items.columns)));
+}
+
+RowSums ItemCodes::sums_of(const float* row) const {
+  const Metric metric = encoder.frame.metric;
+  const double along = exact_sum(term_of(metric), encoder.frame.centre, row, encoder.dimensions);
+  const double squares = exact_sum(Term::square, nullptr, row, encoder.dimensions);
+  if (!std::isfinite(squares)) throw NotFinite();
+  return {.squares = squares, .along = along};
+}
+
+ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double> centre, Job& job)
+    : count(items.rows),
+      encoder{.dimensions = items.columns,
+              .format = code_format(items.columns),
+              .frame = make_frame(metric, centre),
+              .centre = std::move(centre),
+              .signs = std::vector<float>(items.columns)},
+      words(round_up(count, group_rows) * encoder.format.words),
+      groups(ceil_div(count, group_rows)),
+      biases(count),
+      ids(count),
+      norms(metric == Metric::cosine ? count : 0) {
+  for (int64_t j = 0; j < items.columns; ++j) encoder.signs[j] = rotation_sign(j);
+  const int64_t group_count = ceil_div(count, group_rows);
+  const int workers = encoding_workers(items, job);
+
+  const Buffer<RowSums> sums(count);
+  const Buffer<KeyedRow> sorted(count);
+  std::vector<double> radii(group_count);
+  job.for_each(group_count, workers, [&](int64_t group, int /*worker*/) {
+    double radius = 0;
+    for (int64_t id = group * group_rows; id < std::min(count, (group + 1) * group_rows); ++id) {
+      sums[id] = sums_of(items.row<float>(id));
+      const Placement placement = place(encoder.frame, sums[id]);
+      sorted[id] = {.key = order_key(metric, placement), .row = id};
+      radius = std::max(radius, placement.radius);
+    }
+    radii[group] = radius;
+  });
+  encoder.frame.unit = unit_for(std::ranges::max(radii));
+  const std::span all(sorted.data(), count);
+  job.sort(all);
+
+  std::vector<std::uint64_t> first_keys(group_count);
+  for (int64_t group = 0; group < group_count; ++group) {
+    first_keys[group] = sorted[group * group_rows].key;
+  }
+  const std::vector<int64_t> order = order_groups(first_keys);
+  const int64_t floats = scratch_floats(encoder.format);
+  const Buffer<float> scratch(workers * floats);
+  job.for_each(group_count, workers, [&](int64_t group, int worker) {
+    const int64_t first = order[group] * group_rows;
+    const auto rows = all.subspan(first, std::min<int64_t>(group_rows, count - first));
+    encode_group(*this, items, sums.data(), rows, group, &scratch[worker * floats]);
+    job.advance(group_rows);
+  });
+}
+
+QueryBound ItemCodes::encode_query(const float* query, const QueryPlacement& placement,
+                                   float* scratch, std::int32_t* code) const {
+  const CodeFormat format = encoder.format;
+  const int64_t stride = format.scratch_stride();
+  const float scale =
+      rotate_row(encoder, query, placement.row, placement.unit, scratch, scratch + stride);
+  auto* quantised = reinterpret_cast<std::int32_t*>(scratch + (2 * stride));
+  const CodeSums sums = quantise_row(format, scratch, scale, quantised);
+  std::copy_n(quantised, format.words, code);
+
+  const int64_t chunk = format.narrow ? narrow_chunk_words : format.words;
+  for (int64_t first = 0; first < format.words; first += chunk) {
+    int low = 0;
+    int high = 0;
+    for (int64_t w = first; w < std::min(format.words, first + chunk); ++w) {
+      const auto byte = [&](int at) { return static_cast<std::int8_t>(quantised[w] >> (8 * at)); };
+      low -= format.range() * (byte(0) + byte(1));
+      high -= format.range() * (byte(2) + byte(3));
+    }
+    // Narrow sums wrap around on the way, and still end on the right value.
+    const std::uint32_t halves =
+        static_cast<std::uint16_t>(low) | (static_cast<std::uint32_t>(high) << 16);
+    code[format.words + (first / chunk)] =
+        format.narrow ? static_cast<std::int32_t>(halves) : low + high;
+  }
+  return {.code = bound_code(scale, sums, format.width()),
+          .weight = placement.weight,
+          .floor = placement.floor};
+}
+
+}  // namespace ilk::knn

@@ -1,0 +1,76 @@
+// The 8-bit codes on the CPU: their layout, and the kernels that make them.
+#pragma once
+
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/job.hpp"
+#include "search/bound.hpp"
+
+namespace ilk::knn {
+
+// A word is four dimensions of one row. Item codes are unsigned, raised by `CodeFormat::range`; a
+// group is eight panels, and a panel holds word 0 of 16 items, then their word 1, and so on. A
+// query's code is its signed words, then for each chunk the start of a sum that undoes the raise.
+inline constexpr int panel_rows = 16;
+inline constexpr int narrow_chunk_words = 16;
+
+struct CodeFormat {
+  /// Without VNNI, x86 adds products twice as fast in 16 bits as in 32. Narrow codes are scaled so
+  /// that this is exact: in each chunk, the low halves of the words have a norm of at most 181, as
+  /// do the high halves, and so their products fit (Cauchy-Schwarz).
+  bool narrow = false;
+  int64_t words = 0;
+
+  /// 2 * 180 * 90 is below 2^15, so the pair sums of `pmaddubsw` cannot saturate.
+  [[nodiscard]] int range() const { return narrow ? 90 : 127; }
+  [[nodiscard]] int64_t width() const { return 4 * words; }
+  [[nodiscard]] int64_t query_words() const {
+    return words + (narrow ? ceil_div(words, narrow_chunk_words) : 1);
+  }
+  /// The floats that one rotated row takes: whole chunks, and room to write past the end.
+  [[nodiscard]] int64_t scratch_stride() const { return round_up(width() + 32, 64); }
+};
+
+/// The format that this CPU's screen kernel takes.
+CodeFormat code_format(int64_t dimensions);
+
+/// What encoding a row needs to know.
+struct Encoder {
+  int64_t dimensions = 0;
+  CodeFormat format;
+  Frame frame;
+  std::vector<double> centre;  ///< `frame.centre` points here
+  std::vector<float> signs;
+};
+
+/// Rotates a row's residual into `rotated`, and returns the least scale that its code may have.
+/// `rotated` and `spare` each hold `scratch_stride` floats.
+float rotate_row(const Encoder& encoder, const float* row, const Placement& placement, double unit,
+                 float* rotated, float* spare);
+
+/// Rounds a rotated row to signed words; `words` holds `scratch_stride` bytes.
+CodeSums quantise_row(const CodeFormat& format, const float* rotated, float scale,
+                      std::int32_t* words);
+
+/// The items' codes, in screening order. A position is a place in that order.
+struct ItemCodes {
+  ItemCodes(const MatrixView& items, Metric metric, std::vector<double> centre, Job& job);
+  static size_t kept_bytes(const MatrixView& items, Metric metric);
+  static size_t scratch_bytes(const MatrixView& items, const Job& job);
+
+  /// Writes the query's code, and returns its bound. `scratch` holds 3 * `scratch_stride` floats.
+  QueryBound encode_query(const float* query, const QueryPlacement& placement, float* scratch,
+                          std::int32_t* code) const;
+  [[nodiscard]] RowSums sums_of(const float* row) const;
+
+  int64_t count;
+  Encoder encoder;
+  Buffer<std::int32_t> words;
+  Buffer<GroupBound> groups;
+  Buffer<float> biases;  ///< by position
+  Buffer<int64_t> ids;   ///< by position
+  Buffer<double> norms;  ///< by position; under cosine only
+};
+
+}  // namespace ilk::knn

@@ -1,0 +1,53 @@
+// Scanning the stored rows themselves, for a block of queries. Queries lie across SIMD lanes.
+#pragma once
+
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/top_k.hpp"
+#include "search/score.hpp"
+
+namespace ilk::knn {
+
+/// Items are taken in strips of this many rows, which stay in L1 while all the queries pass.
+inline constexpr int strip_rows = 6;
+/// Blocks are padded to a multiple of the widest panel of queries on any target.
+inline constexpr int widest_panel = 32;
+
+/// A block of queries in the forms that the kernels read, and what they have found.
+struct DirectBlock {
+  Metric metric = Metric::ip;
+  int64_t dimensions = 0;
+  std::vector<const float*> queries;
+  std::vector<TopK> best;
+  std::vector<double> norms;       ///< padded
+  std::vector<double> thresholds;  ///< of `best`; padded with infinity
+  Buffer<double> widened;          ///< see `widen`
+
+  // The kernels fill these on first use: a panel holds dimension 0 of its queries, then 1, ...
+  Buffer<float> float_panels;
+  Buffer<double> double_panels;
+  Buffer<double> double_strip;
+
+  [[nodiscard]] double* widened_query(int64_t query) const {
+    return &widened[query * round_up(dimensions, sum_lanes)];
+  }
+  void offer(int64_t query, double key, int64_t id) {
+    best[query].offer({key, id});
+    thresholds[query] = best[query].threshold();
+  }
+};
+
+struct Strip {
+  int64_t first_id;
+  int count;
+  const float* rows[strip_rows];  ///< past `count`, the last row again
+  double norms[strip_rows];
+};
+
+/// Screens in float32 and rescores the survivors. Returns how many there were.
+int64_t screen_strip(DirectBlock& block, const Strip& strip);
+/// Scores every pair exactly.
+void score_strip(DirectBlock& block, const Strip& strip);
+
+}  // namespace ilk::knn

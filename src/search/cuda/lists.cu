@@ -1,0 +1,213 @@
+// What happens to a query between rounds. One warp starts it; after that, one block serves it.
+#include "core/cuda/select.cuh"
+#include "core/top_k.hpp"
+#include "search/cuda/lists.cuh"
+
+namespace ilk::knn {
+namespace {
+
+__global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, QueryCodes out) {
+  const int q = (blockIdx.x * warp_count()) + warp_index();
+  if (q >= out.padded_count) return;
+  QueryState state{};
+  state.threshold = infinity;
+  const float* rotated = nullptr;
+  float scale = 1;
+  if (q < lists.count) {
+    state.query = chosen != nullptr ? chosen[q].query : q;
+    const float* row = lists.queries[state.query];
+    const int dimensions = lists.queries.dimensions;
+    const RowSums sums = out.bytes != nullptr
+                             ? exact_sums<true>(lists.metric, codes.frame.centre, row, dimensions)
+                             : exact_sums<true>(Metric::ip, row, row, dimensions);
+    state.norm = sqrt(sums.squares);
+    state.least_key = -infinity;
+    if (!isfinite(sums.squares)) {
+      state.outcome = Outcome::not_finite;
+      state.least_key = infinity;
+      *lists.flag = 1;
+    } else if (out.bytes != nullptr) {
+      const QueryPlacement placed = place_query(codes.frame, sums, dimensions);
+      rotated = rotate_row(codes, row, dimensions, placed.row, placed.unit);
+      scale = least_scale(rotated, codes.width);
+      state.bound.weight = placed.weight;
+      state.bound.floor = placed.floor;
+      state.levels = placed.levels;
+      state.threshold = chosen != nullptr ? chosen[q].threshold : -infinity;
+      state.end_group = static_cast<int>(ceil_div(codes.count, group_rows));
+    }
+  }
+  if (out.bytes != nullptr) {
+    state.bound.code = bound_code(
+        scale, quantise_row(rotated, codes.width, scale, out.bytes, tile_queries, q), codes.width);
+  }
+  if (lane_index() == 0) lists.states[q] = state;
+}
+
+/// The first group that cannot reach `threshold`, knowing that none from `end` on can.
+__device__ int first_out_of_reach(const GroupBound* groups, int end, float threshold) {
+  if (end == 0 || groups[end - 1].reach >= threshold) return end;
+  for (int first = 0; first < end;) {
+    const int middle = (first + end) / 2;
+    if (groups[middle].reach >= threshold) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return end;
+}
+
+/// Updates `state`, which is every thread's own copy.
+__device__ void refine(const Lists& lists, const Codes& codes, float caution, QueryState& state) {
+  Entry* entries = lists.of(blockIdx.x);
+  const int count = static_cast<int>(min(state.count, static_cast<unsigned>(lists.capacity)));
+  if (state.count > count) state.outcome = Outcome::unproven;
+  for (int i = state.kept + threadIdx.x; i < count; i += blockDim.x) {
+    const Entry entry = entries[i];
+    // The padding of the last group gets an upper estimate that passes no test.
+    entries[i].level = entry.id < codes.count
+                           ? estimate(state.bound, codes.groups[entry.id / group_rows],
+                                      codes.biases[entry.id], entry.dot, caution)
+                           : Estimate{nanf(""), -infinity};
+  }
+  if (count >= lists.k) {
+    const unsigned kth = cuda::kth_largest(
+        count, lists.k, [&](int i) { return ordered_bits(entries[i].level.lower); });
+    state.threshold = fmaxf(state.threshold, from_ordered_bits(kth));
+  }
+  state.count = state.kept = cuda::keep_if(
+      entries, count, [&](const Entry& entry) { return entry.level.upper >= state.threshold; });
+}
+
+__global__ void __launch_bounds__(1024) refine_kernel(Lists lists, Codes codes, float caution) {
+  QueryState& stored = lists.states[blockIdx.x];
+  QueryState state = stored;
+  if (state.count == state.kept) return;
+  refine(lists, codes, caution, state);
+  if (threadIdx.x != 0) return;
+  // A list this full would only overflow, round after round.
+  if (state.kept > lists.capacity / 4 * 3 && lists.capacity < codes.count + group_rows) {
+    state.outcome = Outcome::unproven;
+    state.threshold = infinity;
+  }
+  stored.threshold = state.threshold;
+  stored.end_group = first_out_of_reach(codes.groups, state.end_group, state.threshold);
+  stored.count = stored.kept = state.kept;
+  stored.outcome = state.outcome;
+}
+
+__device__ void rescore(const Lists& lists, const QueryState& state, Entry* entries, int count) {
+  __syncthreads();
+  for (int i = warp_index(); i < count; i += warp_count()) {
+    const double key = exact_key(lists.metric, lists.queries[state.query], state.norm,
+                                 lists.items[entries[i].id], lists.items.dimensions);
+    if (lane_index() == 0) entries[i].key = key;
+  }
+}
+
+/// How many entries a block sorts in shared memory. Longer lists are sorted where they are.
+__host__ __device__ int sortable_entries(int k) { return min(k + (k / 32) + 32, 2048); }
+
+/// Leaves the best k of `count` rescored entries at the front, in order. `count` is k or more.
+__device__ void keep_best(Entry* entries, int count, int k) {
+  extern __shared__ Entry sorted[];
+  const auto rough_key = [](const Entry& entry) {
+    return static_cast<unsigned>(ordered_bits(entry.key) >> 32);
+  };
+  const auto before = [](const Entry& a, const Entry& b) {
+    return ranks_before({a.key, a.id}, {b.key, b.id});
+  };
+  if (count > sortable_entries(k)) {
+    const unsigned least =
+        cuda::kth_largest(count, k, [&](int i) { return rough_key(entries[i]); });
+    count = cuda::keep_if(entries, count,
+                          [&](const Entry& entry) { return rough_key(entry) >= least; });
+  }
+  if (count > sortable_entries(k)) {
+    cuda::sort(entries, count, before);
+    return;
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < count; i += blockDim.x) sorted[i] = entries[i];
+  cuda::sort(sorted, count, before);
+  for (int i = threadIdx.x; i < k; i += blockDim.x) entries[i] = sorted[i];
+  __syncthreads();
+}
+
+__device__ void write_results(const Lists& lists, int64_t query, const Entry* entries) {
+  for (int rank = threadIdx.x; rank < lists.k; rank += blockDim.x) {
+    lists.scores[(query * lists.k) + rank] = score_of(lists.metric, entries[rank].key);
+    lists.ids[(query * lists.k) + rank] = entries[rank].id;
+  }
+}
+
+__global__ void __launch_bounds__(1024) settle_kernel(Lists lists, Codes codes, float caution) {
+  QueryState& stored = lists.states[blockIdx.x];
+  QueryState state = stored;
+  if (state.outcome == Outcome::not_finite) return;
+  if (state.count != state.kept) refine(lists, codes, caution, state);
+  Entry* entries = lists.of(blockIdx.x);
+  for (int i = threadIdx.x; i < state.kept; i += blockDim.x)
+    entries[i].id = codes.ids[entries[i].id];
+  rescore(lists, state, entries, state.kept);
+  double level = -infinity;
+  if (state.kept >= lists.k) {
+    keep_best(entries, state.kept, lists.k);
+    level = state.levels.of(lists.metric, entries[lists.k - 1].key);
+  }
+  if (state.outcome == Outcome::proven && state.kept >= lists.k && level >= state.threshold) {
+    write_results(lists, state.query, entries);
+  } else if (threadIdx.x == 0) {
+    stored.outcome = Outcome::unproven;
+    stored.known_level = threshold_below(level);
+    *lists.flag = 1;
+  }
+}
+
+__global__ void __launch_bounds__(1024) merge_kernel(Lists lists, bool last) {
+  QueryState& stored = lists.states[blockIdx.x];
+  const QueryState state = stored;
+  Entry* entries = lists.of(blockIdx.x);
+  const int count = static_cast<int>(state.count);
+  // The first round has k rows, so only a value that is not finite leaves a list short.
+  if (count < lists.k) return;
+  if (count > state.kept) {
+    rescore(lists, state, entries + state.kept, count - state.kept);
+    keep_best(entries, count, lists.k);
+    if (threadIdx.x == 0) {
+      stored.count = stored.kept = lists.k;
+      stored.least_key = entries[lists.k - 1].key;
+    }
+  }
+  if (last) write_results(lists, state.query, entries);
+}
+
+/// Few queries get large blocks, since the GPU has nothing else to do.
+int threads_for(const cuda::Workspace& work, const Lists& lists) {
+  const int share = lists.count / cuda::facts_of(work.gpu()).multiprocessors;
+  return share < 2 ? 1024 : share < 8 ? 256 : 128;
+}
+
+}  // namespace
+
+void start_queries(cuda::Workspace& work, const Lists& lists, const Pending* chosen,
+                   const Codes* codes, QueryCodes query_codes) {
+  const RotationShape shape(codes != nullptr ? codes->width : step_bytes);
+  work.launch(start_kernel, static_cast<unsigned>(ceil_div(query_codes.padded_count, shape.warps)),
+              shape.warps * warp_size, shape.shared_bytes, lists, chosen,
+              codes != nullptr ? *codes : Codes{}, query_codes);
+}
+
+void refine_lists(cuda::Workspace& work, const Lists& lists, const Codes& codes, float caution,
+                  bool last) {
+  work.launch(last ? settle_kernel : refine_kernel, lists.count, threads_for(work, lists),
+              last ? bytes_of<Entry>(sortable_entries(lists.k)) : 0, lists, codes, caution);
+}
+
+void merge_lists(cuda::Workspace& work, const Lists& lists, bool last) {
+  work.launch(merge_kernel, lists.count, threads_for(work, lists),
+              bytes_of<Entry>(sortable_entries(lists.k)), lists, last);
+}
+
+}  // namespace ilk::knn

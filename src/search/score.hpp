@@ -1,0 +1,28 @@
+// How float64 sums become scores, on every device. tests/reference/ defines the same by hand.
+#pragma once
+
+#include <cmath>
+
+#include "core/numbers.hpp"
+#include "ilk/search.hpp"
+
+namespace ilk::knn {
+
+/// Term j of a sum goes to lane j mod 32. Lanes then fold in halves: l + 16, l + 8, ..., l + 1.
+inline constexpr int sum_lanes = 32;
+
+/// `sum` is the inner product, or under l2 the sum of squared differences. Only cosine uses the
+/// norms. Finite float32 rows can neither overflow nor underflow any of these.
+ILK_SHARED double key_of(Metric metric, double sum, double query_norm, double item_norm) {
+  if (metric == Metric::ip) return sum;
+  if (metric == Metric::l2) return -std::sqrt(sum);
+  const double norms = query_norm * item_norm;
+  if (norms == 0) return 0;
+  const double cosine = sum / norms;
+  if (cosine > 1) return 1;
+  return cosine < -1 ? -1 : cosine;
+}
+
+ILK_SHARED double score_of(Metric metric, double key) { return metric == Metric::l2 ? -key : key; }
+
+}  // namespace ilk::knn
