@@ -16,7 +16,7 @@ void add_job_arguments(std::vector<Argument>& arguments, Resources& resources, b
           resources.threads = parse_integer<int>(text);
           const Job checked(resources);
         }},
-       {"--memory-limit", "SIZE", "Cap on working memory, such as 4G (default: half of it)",
+       {"--memory-limit", "SIZE", "Cap on working memory, such as 4G (default: half of all memory)",
         [&](Text text) { resources.memory_limit = parse_bytes(text); }},
        {"--gpu-memory-limit", "SIZE", "The same for the GPU (default: 90% of what is free)",
         [&](Text text) { resources.gpu_memory_limit = parse_bytes(text); }},

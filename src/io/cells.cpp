@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "core/text.hpp"
@@ -65,10 +64,8 @@ std::optional<float> parse_plain(std::string_view text) {
 }
 
 bool marks_missing(std::string_view cell) {
-  constexpr auto marks =
-      std::to_array<std::string_view>({"na", "n/a", "<na>", "null", "none", "?", "-", "#n/a",
-                                       "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"});
-  return cell.size() < 8 && std::ranges::find(marks, ascii_lower(cell)) != marks.end();
+  return is_one_of(cell, {"na", "n/a", "<na>", "null", "none", "?", "-", "#n/a", "#div/0!",
+                          "#value!", "#ref!", "#num!", "#name?", "#null!"});
 }
 
 }  // namespace
@@ -120,6 +117,12 @@ bool resembles_number(std::string_view cell) {
   // `x1` is a name, but `O.5` is a slip of the finger.
   if (is_letter(cell[0])) return letters == 1 && cell.find('.') != npos;
   return letters <= 3 || 4 * letters < std::ranges::count_if(cell, is_digit);
+}
+
+bool is_one_of(std::string_view cell, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return word.size() == cell.size() && word == ascii_lower(cell);
+  });
 }
 
 bool is_blank(std::string_view line) {

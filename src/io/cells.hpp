@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,7 @@ class Cells {
 
   /// The fast path: takes the next cell only if it is a bare, finite number.
   bool next_plain(float& value) {
+    if (rest_.starts_with(' ')) rest_.remove_prefix(1);
     const char* last = rest_.data() + rest_.size();
     const auto [end, error] = std::from_chars(rest_.data(), last, value);
     if (error != std::errc{} || !std::isfinite(value)) return false;
@@ -45,6 +47,9 @@ std::optional<float> parse_number(std::string_view cell);
 std::optional<int64_t> parse_count(std::string_view cell);
 /// Whether a cell is a number, a mistyped one or a mark for a missing one, and so is no name.
 bool resembles_number(std::string_view cell);
+
+/// Compares in any letter case with `words`, which are in lower case.
+bool is_one_of(std::string_view cell, std::initializer_list<std::string_view> words);
 
 /// Whether a line holds only separators and padding, or a comment.
 bool is_blank(std::string_view line);

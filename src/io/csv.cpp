@@ -14,7 +14,8 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-std::vector<SampleLine> read_sample(Lines& lines) {
+/// `comments` receives those below the first line of the sample.
+std::vector<SampleLine> read_sample(Lines& lines, std::vector<SampleLine>& comments) {
   std::vector<SampleLine> sample;
   std::string comment;
   for (size_t bytes = 0; sample.size() < 100 && (bytes < size_t{256} << 10 || sample.size() < 4);) {
@@ -27,6 +28,7 @@ std::vector<SampleLine> read_sample(Lines& lines) {
     }
     if (is_comment(*line)) {
       comment = *line;
+      if (!sample.empty()) comments.push_back({.number = lines.number(), .text = comment});
     } else if (!is_blank(*line)) {
       sample.push_back({.number = lines.number(),
                         .text = std::string(*line),
@@ -44,11 +46,33 @@ bool may_group(std::string_view number, size_t comma) {
          number.size() == comma + 4 && parse_count(number.substr(comma + 1));
 }
 
+/// For a cell that is no number: whether it would be one without its grouping, as `1,234.5` would.
+bool is_grouped(std::string_view cell) {
+  std::string digits(cell);
+  std::erase_if(digits,
+                [](char letter) { return std::string_view(".,' \xc2\xa0").find(letter) != npos; });
+  return cell.find(',') != npos && parse_number(digits);
+}
+
+/// `parsed` says that the cell is a number, though not a finite one.
+std::string problem_with(std::string_view cell, bool parsed) {
+  if (cell.empty()) return "a cell is empty: fill in the missing value or remove the row";
+  if (parsed) {
+    const bool spelled = cell.find_first_of("nN") != npos;
+    return in_quotes(cell) +
+           (spelled ? " is not a finite number" : " is beyond the range of float32");
+  }
+  std::string_view remedy = "correct it, or name its column id in a header to skip that";
+  if (resembles_number(cell)) remedy = "correct it";
+  if (is_grouped(cell)) remedy = "use no thousands separators, and one separator between cells";
+  return fmt::format("{} is not a number: {}", in_quotes(cell), remedy);
+}
+
 class CsvReader final : public RowReader {
  public:
   CsvReader(Source& source, std::optional<bool> header)
       : lines_(source),
-        sample_(read_sample(lines_)),
+        sample_(read_sample(lines_, comments_)),
         layout_(find_layout(sample_, header, lines_)),
         columns_(std::ranges::count(layout_.roles, Role::value)),
         next_sample_(layout_.first_row),
@@ -57,6 +81,7 @@ class CsvReader final : public RowReader {
       lines_.refuse(sample_[std::min(next_sample_, sample_.size() - 1)].number,
                     fmt::format("a row must have 1 to {} numbers", max_dimensions));
     }
+    for (const SampleLine& comment : comments_) check_comment(comment.text, comment.number);
   }
 
   [[nodiscard]] int64_t columns() const override { return columns_; }
@@ -64,7 +89,7 @@ class CsvReader final : public RowReader {
   int64_t read(void* to, int64_t count) override {
     for (int64_t row = 0; row < count; ++row) {
       if (!next_line()) {
-        check_commas();
+        check_ending();
         return row;
       }
       parse_row(static_cast<float*>(to) + (row * columns_));
@@ -74,7 +99,7 @@ class CsvReader final : public RowReader {
   }
 
  private:
-  /// A number with a comma, kept for messages.
+  /// A cell that is in doubt until the file ends, kept for messages.
   struct Witness {
     int64_t line;
     std::string cell;
@@ -89,12 +114,17 @@ class CsvReader final : public RowReader {
     while (const auto line = lines_.next()) {
       line_ = *line;
       number_ = lines_.number();
-      if (!is_blank(line_) && !is_comment(line_)) return true;
+      if (is_comment(line_)) {
+        check_comment(line_, number_);
+      } else if (!is_blank(line_)) {
+        return true;
+      }
     }
     return false;
   }
 
   void parse_row(float* to) {
+    total_.reset();
     Cells cells(line_, layout_.separator);
     for (const Role role : layout_.roles) {
       if (role != Role::value) {
@@ -134,7 +164,23 @@ class CsvReader final : public RowReader {
     return *value;
   }
 
-  void check_skipped(std::string_view cell, Role role) const {
+  // Hashtags and word pieces start with # too.
+  void check_comment(std::string_view line, int64_t number) const {
+    if (layout_.roles.empty() || layout_.roles[0] != Role::label) return;
+    const auto cells = split(line, layout_.separator);
+    if (cells.size() != layout_.roles.size() ||
+        std::ranges::count_if(cells, resembles_number) < columns_)
+      return;
+    lines_.refuse(
+        number,
+        fmt::format("{} may start a comment or name a row: put it in quotes, or remove the line",
+                    in_quotes(cells[0])));
+  }
+
+  void check_skipped(std::string_view cell, Role role) {
+    if (is_one_of(cell, {"total", "totals", "grand total", "sum", "mean", "average"})) {
+      total_ = {.line = number_, .cell = std::string(cell)};
+    }
     if (role == Role::margin && !cell.empty()) {
       lines_.refuse(number_,
                     fmt::format("found {} in a column that is empty above", in_quotes(cell)));
@@ -147,7 +193,13 @@ class CsvReader final : public RowReader {
     }
   }
 
-  void check_commas() const {
+  void check_ending() const {
+    if (total_) {
+      lines_.refuse(
+          total_->line,
+          fmt::format("the last row, {}, may sum up the others: remove it, or rename it to keep it",
+                      in_quotes(total_->cell)));
+    }
     if (!comma_ || comma_is_decimal_) return;
     lines_.refuse(comma_->line,
                   fmt::format("the comma in {} may mark decimals or thousands: save the file with "
@@ -163,27 +215,18 @@ class CsvReader final : public RowReader {
   }
 
   [[noreturn]] void refuse_value(std::string_view cell, bool parsed) const {
-    if (cell.empty()) {
-      if (split(line_, layout_.separator).size() != layout_.roles.size()) refuse_width();
-      lines_.refuse(number_, "a cell is empty: fill in the missing value or remove the row");
-    }
-    if (parsed) {
-      const bool spelled = cell.find_first_of("nN") != npos;
-      lines_.refuse(number_,
-                    fmt::format("{} is {}", in_quotes(cell),
-                                spelled ? "not a finite number" : "beyond the range of float32"));
-    }
+    if (cell.empty() && split(line_, layout_.separator).size() != layout_.roles.size())
+      refuse_width();
+    const bool hint = may_be_header_ && !parsed;
     lines_.refuse(
         number_,
         fmt::format(
-            "{} is not a number: correct it{}{}", in_quotes(cell),
-            resembles_number(cell) ? "" : ", or name its column id in a header to skip that",
-            may_be_header_
-                ? "; if this row holds column names, give --header (header=True in Python)"
-                : ""));
+            "{}{}", problem_with(cell, parsed),
+            hint ? "; if this row holds column names, give --header (header=True in Python)" : ""));
   }
 
   Lines lines_;
+  std::vector<SampleLine> comments_;
   std::vector<SampleLine> sample_;
   CsvLayout layout_;
   int64_t columns_;
@@ -193,7 +236,8 @@ class CsvReader final : public RowReader {
   std::string_view line_;
   int64_t number_ = 0;
 
-  int64_t point_line_ = 0;  ///< the first with a decimal point
+  int64_t point_line_ = 0;        ///< the first with a decimal point
+  std::optional<Witness> total_;  ///< the current row's label, if it is a word like "total"
   std::optional<Witness> comma_;
   bool comma_is_decimal_ = false;
 };

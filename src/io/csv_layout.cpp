@@ -38,8 +38,11 @@ bool counts_from(int64_t first, std::span<const std::string_view> cells) {
   return std::ranges::all_of(cells, [&](auto cell) { return parse_count(cell) == first++; });
 }
 
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, ascii_lower(name)) != names.end();
+/// Whether a column counts up from 0 or 1, for long enough that this is no accident.
+bool numbers_rows(std::span<const Row> rows, size_t column) {
+  std::vector<std::string_view> cells;
+  for (const Row& row : rows) cells.push_back(row.cell(column));
+  return cells.size() >= 3 && (counts_from(0, cells) || counts_from(1, cells));
 }
 
 bool names_labels(std::string_view name) {
@@ -85,6 +88,7 @@ class Table {
       : separator_(separator), header_(header), lines_(lines) {
     for (const SampleLine& line : sample) {
       auto cells = split(line.text, separator);
+      if (cells.empty()) lines.refuse(line.number, "the row's only value is missing");
       const bool has_numbers = std::ranges::any_of(cells, resembles_number);
       rows_.push_back({.line = &line, .cells = std::move(cells), .has_numbers = has_numbers});
     }
@@ -137,21 +141,31 @@ class Table {
     const Row& above = rows_[first_ - 1];
     const Row& row = body()[0];
     const bool one_short = above.width() + 1 == row.width();
-    // R's write.table quotes the row names and gives their column no name.
-    const bool row_names =
-        one_short && row.line->text.starts_with('"') && !row.line->text.ends_with('"');
+    // R's write.table and pandas' to_string give the column of row names no cell in the header.
+    const bool quoted = row.line->text.starts_with('"') && !row.line->text.ends_with('"');
+    const bool row_names = one_short && (quoted || (above.width() > 1 && numbers_rows(body(), 0)));
     if (above.width() == row.width() || row_names) {
       names_ = above.cells;
       if (row_names) names_.insert(names_.begin(), "");
+      if (first_ > 1) take_label_names(rows_[first_ - 2]);
       return true;
     }
     // One name above `1,5` may head a single column with decimal commas.
     const bool title =
         above.width() == 1 && (!one_short || separator_ != ',' || has_fractions(body()));
     if (title || (header_ && !one_short)) return false;
-    refuse(row, fmt::format("expected {} values, as the header on line {} has, found {}; if that "
-                            "line is a title, start it with #",
-                            above.width(), above.line->number, row.width()));
+    refuse(row,
+           fmt::format("found {} values under the {} names on line {}: fill in what is missing, "
+                       "or start that line with # if it is a title",
+                       row.width(), above.width(), above.line->number));
+  }
+
+  // Where a row of units stands below the names, it must not hide an id column.
+  void take_label_names(const Row& upper) {
+    if (upper.width() != names_.size()) return;
+    for (size_t column = 0; column < names_.size(); ++column) {
+      if (names_labels(upper.cell(column))) names_[column] = upper.cell(column);
+    }
   }
 
   bool take_comment_header() {
@@ -170,16 +184,24 @@ class Table {
   void take_numeric_header() {
     const Row& row = body()[0];
     const std::span<const Row> below = body().subspan(1);
-    const auto after_first = std::span(row.cells).subspan(std::min<size_t>(1, row.width()));
+    const bool index_below = numbers_rows(below, 0);
     // pandas' default: a cell for the index, and then 0, 1, 2...
-    const bool indexed = (row.cell(0).empty() || names_labels(row.cell(0))) && row.width() > 1 &&
-                         counts_from(0, after_first) &&
-                         (below.empty() || !below[0].cell(0).empty());
+    const std::string_view corner = row.cell(0);
+    const bool names_index =
+        corner.empty() ? below.empty() || !below[0].cell(0).empty()
+                       : names_labels(corner) || (index_below && !resembles_number(corner));
+    const bool indexed =
+        names_index && row.width() > 1 && counts_from(0, std::span(row.cells).subspan(1));
+    const bool no_corner =
+        index_below && row.width() + 1 == below[0].width() && counts_from(0, row.cells);
     // Short rows such as 1,2,3 are everyday data.
     const bool numbered = counts_from(0, row.cells) ||
                           (counts_from(1, row.cells) && row.width() >= 8 && has_fractions(below));
-    if (indexed || (header_ && (first_ == 0 || numbered))) {
+    if (indexed || no_corner ||
+        (header_ && (first_ == 0 || numbered || !std::ranges::all_of(row.cells, is_number)))) {
       names_ = row.cells;
+      if (no_corner) names_.insert(names_.begin(), "");
+      if (indexed) names_[0] = "id";
       ++first_;
     } else if (numbered && !below.empty()) {
       refuse(row, fmt::format("{} may be data, or column numbers as pandas writes them: say which "
@@ -189,8 +211,7 @@ class Table {
   }
 
   [[nodiscard]] std::vector<Role> find_roles() const {
-    std::vector<Role> roles(body().empty() ? names_.size() : body()[0].width(), Role::value);
-    if (!names_.empty() && names_.size() != roles.size()) roles.resize(names_.size(), Role::value);
+    std::vector<Role> roles(names_.empty() ? body()[0].width() : names_.size(), Role::value);
     size_t margin = 0;
     const auto is_empty = [&](const Row& row) { return row.cell(margin).empty(); };
     while (margin < roles.size() && (names_.empty() ? body().size() > 1 : names_[margin].empty()) &&
@@ -199,8 +220,9 @@ class Table {
     }
     for (size_t column = margin; column < names_.size(); ++column) {
       const std::string_view name = names_[column];
-      if (names_labels(name) || (name.empty() && column == margin)) roles[column] = Role::label;
-      if (is_one_of(name, {"label", "class", "target", "category", "cluster"})) {
+      if (names_labels(name) || (name.empty() && column == margin) || holds_words(column)) {
+        roles[column] = Role::label;
+      } else if (is_one_of(name, {"label", "class", "target", "category", "cluster"})) {
         lines_.refuse(rows_[first_ - std::min<size_t>(first_, 1)].line->number,
                       fmt::format("the column {} may not belong to the vectors: name it id to "
                                   "skip it, or x to keep it",
@@ -212,15 +234,23 @@ class Table {
     return roles;
   }
 
+  // One row alone could hold a typo, and truth values may be meant as 0 and 1.
+  [[nodiscard]] bool holds_words(size_t column) const {
+    int words = 0;
+    for (const Row& row : body()) {
+      const std::string_view cell = row.cell(column);
+      if (resembles_number(cell) || is_one_of(cell, {"true", "false", "yes", "no"})) return false;
+      if (!cell.empty() && cell.find_first_of("0123456789") == std::string_view::npos) ++words;
+    }
+    return words >= 2;
+  }
+
   void check_not_row_numbers(size_t column) const {
-    std::vector<std::string_view> cells;
-    for (const Row& row : body()) cells.push_back(row.cell(column));
-    if (cells.size() < 3 || !has_fractions(body())) return;
-    if (!counts_from(0, cells) && !counts_from(1, cells)) return;
-    refuse(body()[0], fmt::format("the first column counts {}, {}, {}... and may number the rows: "
+    if (!numbers_rows(body(), column) || !has_fractions(body())) return;
+    refuse(body()[0], fmt::format("the first column counts up from {} and may number the rows: "
                                   "name it id in a header to skip it, or keep it with --{}header "
                                   "(header= in Python)",
-                                  cells[0], cells[1], cells[2], names_.empty() ? "no-" : ""));
+                                  body()[0].cell(column), names_.empty() ? "no-" : ""));
   }
 
   char separator_;

@@ -11,11 +11,10 @@
 
 namespace ilk::io {
 
-/// A line that is neither blank nor a comment.
 struct SampleLine {
   int64_t number = 0;
   std::string text;
-  std::string comment_above;  ///< numpy.savetxt writes its header as a comment
+  std::string comment_above{};  ///< numpy.savetxt writes its header as a comment
 };
 
 enum class Role : std::uint8_t {
@@ -30,7 +29,8 @@ struct CsvLayout {
   std::vector<Role> roles;  ///< one for each cell of a row
 };
 
-/// Throws where the sample can be read in more than one way, or in none. `lines` names the file.
+/// `sample` holds no blank lines or comments. Throws where it can be read in more than one way, or
+/// in none. `lines` names the file.
 CsvLayout find_layout(std::span<const SampleLine> sample, std::optional<bool> header,
                       const Lines& lines);
 

@@ -38,8 +38,8 @@ TEST_F(Csv, DecimalCommasAreRead) {
 TEST_F(Csv, CommasThatMayGroupThousandsAreRefused) {
   expect_refusal("1,234\t5\n6\t7\n", "1: the comma in '1,234' may mark decimals or thousands");
   expect_refusal("1.5;2\n3;1,234\n", "2: '1,234' has a comma, but line 1 has a decimal point");
-  expect_refusal("1;2\n3;1.234,5\n", "2: '1.234,5' is not a number");
-  expect_refusal("x\n1,5\n2,25\n", "2: expected 1 values");
+  expect_refusal("1;2\n3;1.234,5\n", "2: '1.234,5' is not a number: use no thousands separators");
+  expect_refusal("x\n1,5\n2,25\n", "2: found 2 values under");
 }
 
 TEST_F(Csv, LineEndingsAndBlankRowsDoNotMatter) {
@@ -68,18 +68,34 @@ TEST_F(Csv, ColumnsOfLabelsAreSkipped) {
                 "\"\",\"V1\",\"V2\",\"V3\"\n\"1\",1.5,-2,3\n\"2\",4,0.25,6\n",  // write.csv
                 "\"V1\" \"V2\" \"V3\"\n\"1\" 1.5 -2 3\n\"2\" 4 0.25 6\n",       // write.table
                 "ID,x,y,z\n17,1.5,-2,3\n99,4,0.25,6\n", "x,y,z,item_id\n1.5,-2,3,a\n4,0.25,6,b\n",
+                "x,y,z,note\n1.5,-2,3,fine\n4,0.25,6,\"a, b\"\n",
+                "id,x,y,z\nno,m,m,m\n7,1.5,-2,3\n8,4,0.25,6\n",
                 "id,0,1,2\n7,1.5,-2,3\n8,4,0.25,6\n", "# id,x,y,z\n7,1.5,-2,3\n8,4,0.25,6\n",
                 "#,x,y,z\n1,1.5,-2,3\n2,4,0.25,6\n", "name;x;y;z\nJ. Doe;1,5;-2;3\nb;4;0,25;6\n"});
 }
 
+TEST_F(Csv, AnIndexIsSkippedWhateverItsCornerCell) {
+  for (const std::string header : {"item,0,1", "0,1", "x,y"}) {
+    EXPECT_EQ(read("a.csv", header + "\n0,5,6\n1,7,8\n2,9,0.5\n"),
+              (Rows{{5, 6}, {7, 8}, {9, 0.5}}));
+  }
+}
+
 TEST_F(Csv, DoubtfulColumnsAreReported) {
-  expect_refusal("0,0.5\n1,0.25\n2,4\n", "1: the first column counts 0, 1, 2...");
+  expect_refusal("0,0.5\n1,0.25\n2,4\n", "1: the first column counts up from 0");
   EXPECT_EQ(read("a.csv", "0,0.5\n1,0.25\n2,4\n", {.header = false}),
             (Rows{{0, 0.5}, {1, 0.25}, {2, 4}}));
   expect_refusal("x,y,label\n0.5,1,7\n", "1: the column 'label' may not belong");
   expect_refusal("id,x\n0.5,1\n", "2: '0.5' looks like data");
+  expect_refusal("x,flag\n1,True\n2,False\n", "2: 'True' is not a number");
   expect_refusal("cat,1,2\ndog,3,4\n", "1: 'cat' is not a number");
-  expect_refusal("x,y\n1,2,3\n", "2: expected 2 values, as the header on line 1 has, found 3");
+  expect_refusal("x,y\n1,2,3\n", "2: found 3 values under the 2 names on line 1");
+}
+
+TEST_F(Csv, DoubtfulRowsAreReported) {
+  expect_refusal("id,x\n7,0.5\n8,1\nTotal,1.5\n", "4: the last row, 'Total', may sum up");
+  expect_refusal("word,x\n##ing,0.5\nthe,1\n", "2: '##ing' may start a comment or name a row");
+  EXPECT_EQ(read("a.csv", "word,x\ntotal,2\n\"##ing\",0.5\n"), (Rows{{2}, {0.5}}));
 }
 
 TEST_F(Csv, ColumnNumbersNeedTheCallersWord) {
@@ -91,6 +107,7 @@ TEST_F(Csv, ColumnNumbersNeedTheCallersWord) {
 
 TEST_F(Csv, AHeaderThatWasAskedForTakesNoDataRow) {
   expect_clean({"2020,2021,2022\n1.5,-2,3\n4,0.25,6\n", "# x y z\n1.5 -2 3\n4 0.25 6\n",
+                "Title\nname,2020,2021,2022\na,1.5,-2,3\nb,4,0.25,6\n",
                 "Title\n0,1,2\n1.5,-2,3\n4,0.25,6\n", "Title\nx,y,z\n1.5,-2,3\n4,0.25,6\n"},
                true);
   EXPECT_THAT(refusal("a.csv", "x,y\n1,2\n", {.header = false}), HasSubstr(":1: 'x' is not"));
@@ -102,7 +119,7 @@ TEST_F(Csv, AMistypedFirstRowIsNeverAHeader) {
   expect_refusal("1.5f,2.5f\n3,4\n", "1: '1.5f' is not a number");
   expect_refusal("NA,NA\n3,4\n", "1: 'NA' is not a number");
   expect_refusal("#N/A,2\n3,4\n", "1: '#N/A' is not a number");
-  expect_refusal("1;2\n3.5,4\n", "2: expected 1 number, found 2");
+  expect_refusal("1;2\n3.5,4\n", "2: '3.5,4' is not a number");
   expect_refusal("1,2\nx,y\n3,4\n", "2: 'x' is not a number");
 }
 
@@ -110,7 +127,7 @@ TEST_F(Csv, RaggedRowsAndEmptyCellsNameTheLine) {
   expect_refusal("1,5,3\n\n4,5\n", "3: expected 3 numbers, found 2");
   expect_refusal("1,5,3\n4,5,6,7\n", "2: expected 3 numbers, found 4");
   expect_refusal("1\t5\t3\n4\t\t6\n", "2: a cell is empty");
-  expect_refusal("x\n1\n\"\"\n", "3: expected 1 number, found 0");
+  expect_refusal("x\n1\n\"\"\n", "3: the row's only value is missing");
 }
 
 TEST_F(Csv, ValuesThatAreNotFiniteNameTheLine) {
