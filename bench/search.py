@@ -210,8 +210,11 @@ SECTIONS = {
         "Distributions that are hard to screen",
         batch,
         [
+            Case(synthetic.common_direction, 384, "ip"),
             Case(synthetic.common_direction, 384, "cosine"),
             Case(synthetic.outlier_coordinates, 384, "ip"),
+            Case(synthetic.outlier_coordinates, 384, "cosine"),
+            Case(synthetic.decaying_spectrum, 384, "cosine"),
             Case(synthetic.decaying_spectrum, 384, "l2"),
         ],
     ),
