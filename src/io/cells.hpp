@@ -25,8 +25,9 @@ class Cells {
   /// The fast path: takes the next cell only if it is a bare, finite number.
   bool next_plain(float& value) {
     if (rest_.starts_with(' ')) rest_.remove_prefix(1);
-    const char* last = rest_.data() + rest_.size();
-    const auto [end, error] = std::from_chars(rest_.data(), last, value);
+    const char* first = rest_.data();
+    const char* last = first + rest_.size();
+    const auto [end, error] = std::from_chars(first, last, value);
     if (error != std::errc{} || !std::isfinite(value)) return false;
     if (end != last && *end != separator_) return false;
     rest_ = {end == last ? last : end + 1, last};

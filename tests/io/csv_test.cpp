@@ -44,9 +44,7 @@ TEST_F(Csv, CommasThatMayGroupThousandsAreRefused) {
 
 TEST_F(Csv, LineEndingsAndBlankRowsDoNotMatter) {
   expect_clean({"1.5,-2,3\r\n4,0.25,6\r\n", "1.5,-2,3\r4,0.25,6\r", "1.5,-2,3\n4,0.25,6",
-                "\xef\xbb\xbf"
-                "1.5,-2,3\n4,0.25,6\n",
-                "\n,,\n1.5,-2,3\n \n\"\",\"\"\n4,0.25,6\n,,\n"});
+                "\ufeff1.5,-2,3\n4,0.25,6\n", "\n,,\n1.5,-2,3\n \n\"\",\"\"\n4,0.25,6\n,,\n"});
   expect_refusal("1,2\r\n\r\n3,x\r\n", "3: 'x' is not a number");
 }
 
