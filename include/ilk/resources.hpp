@@ -33,7 +33,7 @@ std::size_t parse_bytes(std::string_view text);
 std::string format_bytes(std::size_t bytes);
 
 struct Progress {
-  std::string_view step;  ///< "reading", "indexing" or "searching"
+  std::string_view step;  ///< "reading", "indexing", "searching" or "writing"
   double done = 0;
   double total = 0;  ///< in the unit of `done`; 0 where it is unknown
 };

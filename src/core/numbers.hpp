@@ -49,6 +49,10 @@ ILK_SHARED std::uint32_t ordered_bits(float value) {
   return (bits >> 31) != 0 ? ~bits : bits | (1U << 31);
 }
 
+ILK_SHARED double from_ordered_bits(std::uint64_t bits) {
+  return same_bits<double>((bits >> 63) != 0 ? bits ^ (std::uint64_t{1} << 63) : ~bits);
+}
+
 ILK_SHARED float from_ordered_bits(std::uint32_t bits) {
   return same_bits<float>((bits >> 31) != 0 ? bits ^ (1U << 31) : ~bits);
 }

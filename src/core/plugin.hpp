@@ -27,7 +27,8 @@ struct CopyShape {
 struct CudaPlugin {
   /// Throws `DeviceError` if the driver offers no GPU.
   std::vector<GpuInfo> (*gpus)();
-  size_t (*free_memory)(int gpu);
+  /// As much of `wanted` as fits nine tenths of the free memory.
+  size_t (*grant_memory)(int gpu, size_t wanted);
   /// The memory may be freed only when no queued work uses it.
   std::shared_ptr<void> (*allocate)(int gpu, size_t bytes, void* stream);
   /// Copies in any direction, and waits.

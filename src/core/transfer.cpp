@@ -44,9 +44,7 @@ void copy_through_gpu(const Matrix& to, const MatrixView& from, Job& job) {
 size_t grant_memory(Device device, size_t wanted, size_t held, const Job& job) {
   const size_t limit = device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
   if (limit != 0) return std::min(wanted, limit - std::min(limit, held));
-  // Asking the driver what is free takes longer than a small search does.
-  if (wanted <= size_t{64} << 20) return wanted;
-  return std::min(wanted, cuda_plugin().free_memory(device.index) / 10 * 9);
+  return cuda_plugin().grant_memory(device.index, wanted);
 }
 
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job) {

@@ -1,6 +1,7 @@
 // Finds the centre of the items and the order of their groups.
 #include "search/layout.hpp"
 
+#include <algorithm>
 #include <numbers>
 #include <numeric>
 
@@ -17,19 +18,49 @@ double squares_of(std::span<const T> values) {
 
 double inverse_norm(double squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
 
+using Row = std::span<const float>;
+
+double squared_distance(Row row, const std::vector<double>& centre) {
+  return std::transform_reduce(row.begin(), row.end(), centre.begin(), 0.0, std::plus(),
+                               [](double a, double b) { return (a - b) * (a - b); });
+}
+
+/// Of the rows under l2, and otherwise of their directions.
+std::vector<double> mean_of(const std::vector<Row>& rows, Metric metric) {
+  std::vector<double> mean(round_up(std::ssize(rows[0]), sum_lanes));
+  for (const Row& row : rows) {
+    const double gain = metric == Metric::l2 ? 1 : inverse_norm(squares_of(row));
+    for (size_t j = 0; j < row.size(); ++j) mean[j] += gain * row[j];
+  }
+  for (double& value : mean) value /= static_cast<double>(rows.size());
+  return mean;
+}
+
 }  // namespace
 
 std::vector<double> find_centre(const MatrixView& sample, Metric metric) {
-  std::vector<double> centre(round_up(sample.columns, sum_lanes));
-  for (int64_t i = 0; i < sample.rows; ++i) {
-    const std::span row(sample.row<float>(i), sample.columns);
-    const double gain = metric == Metric::l2 ? 1 : inverse_norm(squares_of(row));
-    for (size_t j = 0; j < row.size(); ++j) centre[j] += gain * row[j];
+  std::vector<Row> rows;
+  rows.reserve(sample.rows);
+  for (int64_t i = 0; i < sample.rows; ++i) rows.emplace_back(sample.row<float>(i), sample.columns);
+  std::vector<double> centre = mean_of(rows, metric);
+  if (metric == Metric::l2) {
+    // A few far rows would drag the centre away from the many that need telling apart.
+    std::vector<double> distances;
+    distances.reserve(rows.size());
+    for (const Row& row : rows) distances.push_back(squared_distance(row, centre));
+    std::vector<double> sorted = distances;
+    const auto median = sorted.begin() + (std::ssize(sorted) / 2);
+    std::ranges::nth_element(sorted, median, {}, [](double value) { return ordered_bits(value); });
+    std::vector<Row> near;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (!(distances[i] > 2 * *median)) near.push_back(rows[i]);
+    }
+    return near.size() == rows.size() ? centre : mean_of(near, metric);
   }
+  if (metric == Metric::cosine) return centre;
   const double squares = squares_of<double>(centre);
   // Directions that all but cancel leave too few digits to normalise.
-  const double to_unit = squares > 0x1p-40 ? inverse_norm(squares) : 0;
-  const double gain = metric == Metric::ip ? to_unit : 1 / static_cast<double>(sample.rows);
+  const double gain = squares > 0x1p-40 ? inverse_norm(squares) : 0;
   for (double& value : centre) value *= gain;
   return centre;
 }

@@ -100,7 +100,9 @@ int64_t Searcher::room_for(Stage stage, int64_t queries, int64_t k, size_t stagi
   const size_t least = demand.least_bytes() + staging_per_query;
   if (granted >= least) return static_cast<int64_t>((granted - demand.fixed_bytes) / each);
   if (stage != Stage::direct) return 0;
-  refuse_memory("the search", held + least, held + granted, items_.device);
+  // A call may set a limit that is below what the index already holds.
+  const size_t limit = granted > 0 ? held + granted : grant_memory(items_.device, held, 0, job);
+  refuse_memory("the search", held + least, limit, items_.device);
 }
 
 std::vector<Pending> Searcher::run_pass(const Task& task, Job& job) const {

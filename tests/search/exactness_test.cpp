@@ -105,9 +105,11 @@ TEST_P(Exactness, HoldsForManyItemsAndManyQueries) {
   }
 }
 
-TEST_P(Exactness, HoldsWhenTiesOutnumberEveryBuffer) {
-  const Matrix items = sample(kind_named("duplicates"), 300'000, 4, 1);
-  for (const Metric metric : metrics) expect_exact("ties", items, gaussian(9, 4, 2), 7, metric);
+// Hundreds of candidates for each answer, and enough queries that a GPU gives each few threads.
+TEST_P(Exactness, HoldsWhereTheScreenBarelyFilters) {
+  const Matrix items = sample(kind_named("tight clusters"), 2500, 8, 1);
+  for (const Metric metric : metrics)
+    expect_exact("crowds", items, gaussian(1100, 8, 2), 9, metric);
 }
 
 TEST_P(Exactness, HoldsForAnyK) {

@@ -146,9 +146,13 @@ TEST_P(Stages, TheFirstAnswersDataShapedLikeEmbeddings) {
   }
 }
 
-TEST_P(Stages, TiesGoToTheLast) {
-  const Matrix items = sample(kind_named("duplicates"), 400'000, 2, 1);
-  EXPECT_EQ(run(items, gaussian(3, 2, 2), 1, Metric::l2).direct, 3);
+TEST_P(Stages, TiesThatOutnumberEveryListGoToTheLast) {
+  const Matrix row = gaussian(1, 2, 1);
+  const Matrix items(600'000, 2);
+  for (int64_t i = 0; i < std::ssize(items.values()); ++i) items.values()[i] = row.values()[i % 2];
+  for (const int64_t queries : {1, 6}) {
+    EXPECT_EQ(run(items, gaussian(queries, 2, 2), 3, metrics[queries % 4]).direct, queries);
+  }
 }
 
 // The guess assumes that rounding errors are independent. Here they all have one sign.

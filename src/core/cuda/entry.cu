@@ -62,7 +62,7 @@ void copy(int gpu, void* to, const void* from, CopyShape shape, void* stream) {
   cuda::check(cudaStreamSynchronize(queue), "copying rows");
 }
 
-constexpr CudaPlugin plugin{gpus, cuda::free_memory, cuda::allocate, copy, knn::make_cuda_engine};
+constexpr CudaPlugin plugin{gpus, cuda::grant_memory, cuda::allocate, copy, knn::make_cuda_engine};
 
 }  // namespace
 }  // namespace ilk

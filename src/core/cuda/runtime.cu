@@ -128,18 +128,21 @@ bool uses_wgmma(int gpu) {
          (wanted == nullptr || std::string_view(wanted) != "mma");
 }
 
-size_t free_memory(int number) {
+size_t grant_memory(int number, size_t wanted) {
+  Gpu& gpu = gpu_numbered(number);
+  std::uint64_t spare = 0;
+  if (const std::scoped_lock lock(gpu.mutex); gpu.pool != nullptr) {
+    check(cudaMemPoolGetAttribute(gpu.pool, cudaMemPoolAttrReservedMemCurrent, &spare),
+          "asking for the pool's size");
+    spare -= std::min(spare, gpu.used_bytes);
+  }
+  // Asking the driver what is free takes longer than a small search does.
+  if (wanted <= spare) return wanted;
   const OnGpu current(number);
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  Gpu& gpu = gpu_numbered(number);
-  const std::scoped_lock lock(gpu.mutex);
-  if (gpu.pool == nullptr) return free;
-  std::uint64_t reserved = 0;
-  check(cudaMemPoolGetAttribute(gpu.pool, cudaMemPoolAttrReservedMemCurrent, &reserved),
-        "asking for the pool's size");
-  return free + reserved - std::min(reserved, gpu.used_bytes);
+  return std::min(wanted, (free / 10 * 9) + spare);
 }
 
 std::shared_ptr<void> allocate(int gpu, size_t bytes, void* stream) {

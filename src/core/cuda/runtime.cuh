@@ -43,8 +43,8 @@ const GpuFacts& facts_of(int gpu);
 /// Whether kernels should use wgmma: on Hopper, unless the environment has ILK_CUDA_KERNEL=mma.
 bool uses_wgmma(int gpu);
 
-size_t free_memory(int gpu);
-/// See `CudaPlugin::allocate`.
+// See `CudaPlugin`.
+size_t grant_memory(int gpu, size_t wanted);
 std::shared_ptr<void> allocate(int gpu, size_t bytes, void* stream);
 
 /// Deals out aligned arrays from one block. Run over a null block, it measures the block.

@@ -63,17 +63,32 @@ __device__ void refine(const Lists& lists, const Codes& codes, float caution, Qu
   Entry* entries = lists.of(blockIdx.x);
   const int count = static_cast<int>(min(state.count, static_cast<unsigned>(lists.capacity)));
   if (state.count > count) state.outcome = Outcome::unproven;
-  for (int i = state.kept + threadIdx.x; i < count; i += blockDim.x) {
-    const Entry entry = entries[i];
-    // The padding of the last group gets an upper estimate that passes no test.
-    entries[i].level = entry.id < codes.count
-                           ? estimate(state.bound, codes.groups[entry.id / group_rows],
-                                      codes.biases[entry.id], entry.dot, caution)
-                           : Estimate{nanf(""), -infinity};
+  // Only lower estimates that reach the threshold can raise it, and they are usually few.
+  constexpr int most_contenders = 1024;
+  __shared__ unsigned contenders[most_contenders];
+  __shared__ int contender_count;
+  if (threadIdx.x == 0) contender_count = 0;
+  __syncthreads();
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    Entry entry = entries[i];
+    if (i >= state.kept) {
+      // The padding of the last group gets an upper estimate that passes no test.
+      entries[i].level = entry.level =
+          entry.id < codes.count ? estimate(state.bound, codes.groups[entry.id / group_rows],
+                                            codes.biases[entry.id], entry.dot, caution)
+                                 : Estimate{nanf(""), -infinity};
+    }
+    if (entry.level.lower < state.threshold) continue;
+    const int at = atomicAdd(&contender_count, 1);
+    if (at < most_contenders) contenders[at] = ordered_bits(entry.level.lower);
   }
-  if (count >= lists.k) {
-    const unsigned kth = cuda::kth_largest(
-        count, lists.k, [&](int i) { return ordered_bits(entries[i].level.lower); });
+  __syncthreads();
+  if (contender_count >= lists.k) {
+    const unsigned kth =
+        contender_count <= most_contenders
+            ? cuda::kth_largest(contender_count, lists.k, [&](int i) { return contenders[i]; })
+            : cuda::kth_largest(count, lists.k,
+                                [&](int i) { return ordered_bits(entries[i].level.lower); });
     state.threshold = fmaxf(state.threshold, from_ordered_bits(kth));
   }
   state.count = state.kept = cuda::keep_if(
@@ -97,13 +112,61 @@ __global__ void __launch_bounds__(1024) refine_kernel(Lists lists, Codes codes, 
   stored.outcome = state.outcome;
 }
 
-__device__ void rescore(const Lists& lists, const QueryState& state, Entry* entries, int count) {
+/// Scores the entries for which `id_of` gives an item, not -1, and lets `store` record each.
+template <class IdOf, class Store>
+__device__ void rescore(const Lists& lists, const QueryState& state, Entry* entries, int count,
+                        IdOf id_of, Store store) {
   __syncthreads();
-  for (int i = warp_index(); i < count; i += warp_count()) {
-    const double key = exact_key(lists.metric, lists.queries[state.query], state.norm,
-                                 lists.items[entries[i].id], lists.items.dimensions);
-    if (lane_index() == 0) entries[i].key = key;
+  for (int first = 0; first < count; first += blockDim.x) {
+    // Warps take turns, so that a short list is shared among all of them.
+    const int i = first + warp_index() + (lane_index() * warp_count());
+    const int64_t id = i < count ? id_of(entries[i]) : -1;
+    double own = 0;
+    for (unsigned left = __ballot_sync(all_lanes, id >= 0); left != 0; left &= left - 1) {
+      const int lane = __ffs(left) - 1;
+      const double key =
+          exact_key(lists.metric, lists.queries[state.query], state.norm,
+                    lists.items[__shfl_sync(all_lanes, id, lane)], lists.items.dimensions);
+      if (lane == lane_index()) own = key;
+    }
+    if (id >= 0) store(entries[i], id, own);
   }
+}
+
+/// The top half of a key's ordered bits, which is enough to select by.
+__device__ unsigned rough_key(const Entry& entry) { return ordered_bits(entry.key) >> 32; }
+
+/// Rescores a refined list, and returns how many entries it then has.
+__device__ int rescore_refined(const Lists& lists, const Codes& codes, const QueryState& state) {
+  Entry* entries = lists.of(blockIdx.x);
+  // Until the end, a rescored entry is marked by the complement of its id.
+  const auto rescore_if = [&](auto wanted) {
+    rescore(
+        lists, state, entries, state.kept,
+        [&](const Entry& entry) {
+          return entry.id >= 0 && wanted(entry.level) ? codes.ids[entry.id] : -1;
+        },
+        [](Entry& entry, int64_t id, double key) {
+          entry.id = ~id;
+          entry.key = key;
+        });
+  };
+  // In a long list the likeliest go first. Their exact threshold spares about a fifth of the rest.
+  double level = -infinity;
+  const int likeliest = lists.k + (lists.k / 8) + 2;
+  if (state.kept > (2 * likeliest) + (4 * warp_count())) {
+    const unsigned least = cuda::kth_largest(
+        state.kept, likeliest, [&](int i) { return ordered_bits(entries[i].level.lower); });
+    rescore_if([&](Estimate estimated) { return ordered_bits(estimated.lower) >= least; });
+    const std::uint64_t kth = cuda::kth_largest(
+        state.kept, lists.k, [&](int i) { return entries[i].id < 0 ? rough_key(entries[i]) : 0; });
+    level = state.levels.of(lists.metric, from_ordered_bits(kth << 32));
+  }
+  rescore_if([&](Estimate estimated) { return estimated.upper >= level; });
+  const int count =
+      cuda::keep_if(entries, state.kept, [](const Entry& entry) { return entry.id < 0; });
+  for (int i = threadIdx.x; i < count; i += blockDim.x) entries[i].id = ~entries[i].id;
+  return count;
 }
 
 /// How many entries a block sorts in shared memory. Longer lists are sorted where they are.
@@ -112,9 +175,6 @@ __host__ __device__ int sortable_entries(int k) { return min(k + (k / 32) + 32, 
 /// Leaves the best k of `count` rescored entries at the front, in order. `count` is k or more.
 __device__ void keep_best(Entry* entries, int count, int k) {
   extern __shared__ Entry sorted[];
-  const auto rough_key = [](const Entry& entry) {
-    return static_cast<unsigned>(ordered_bits(entry.key) >> 32);
-  };
   const auto before = [](const Entry& a, const Entry& b) {
     return ranks_before({a.key, a.id}, {b.key, b.id});
   };
@@ -142,21 +202,19 @@ __device__ void write_results(const Lists& lists, int64_t query, const Entry* en
   }
 }
 
-__global__ void __launch_bounds__(1024) settle_kernel(Lists lists, Codes codes, float caution) {
+__global__ void __launch_bounds__(1024, 1) settle_kernel(Lists lists, Codes codes, float caution) {
   QueryState& stored = lists.states[blockIdx.x];
   QueryState state = stored;
   if (state.outcome == Outcome::not_finite) return;
   if (state.count != state.kept) refine(lists, codes, caution, state);
   Entry* entries = lists.of(blockIdx.x);
-  for (int i = threadIdx.x; i < state.kept; i += blockDim.x)
-    entries[i].id = codes.ids[entries[i].id];
-  rescore(lists, state, entries, state.kept);
+  const int count = rescore_refined(lists, codes, state);
   double level = -infinity;
-  if (state.kept >= lists.k) {
-    keep_best(entries, state.kept, lists.k);
+  if (count >= lists.k) {
+    keep_best(entries, count, lists.k);
     level = state.levels.of(lists.metric, entries[lists.k - 1].key);
   }
-  if (state.outcome == Outcome::proven && state.kept >= lists.k && level >= state.threshold) {
+  if (state.outcome == Outcome::proven && count >= lists.k && level >= state.threshold) {
     write_results(lists, state.query, entries);
   } else if (threadIdx.x == 0) {
     stored.outcome = Outcome::unproven;
@@ -165,7 +223,7 @@ __global__ void __launch_bounds__(1024) settle_kernel(Lists lists, Codes codes, 
   }
 }
 
-__global__ void __launch_bounds__(1024) merge_kernel(Lists lists, bool last) {
+__global__ void __launch_bounds__(1024, 1) merge_kernel(Lists lists, bool last) {
   QueryState& stored = lists.states[blockIdx.x];
   const QueryState state = stored;
   Entry* entries = lists.of(blockIdx.x);
@@ -173,7 +231,10 @@ __global__ void __launch_bounds__(1024) merge_kernel(Lists lists, bool last) {
   // The first round has k rows, so only a value that is not finite leaves a list short.
   if (count < lists.k) return;
   if (count > state.kept) {
-    rescore(lists, state, entries + state.kept, count - state.kept);
+    rescore(
+        lists, state, entries + state.kept, count - state.kept,
+        [](const Entry& entry) { return entry.id; },
+        [](Entry& entry, int64_t, double key) { entry.key = key; });
     keep_best(entries, count, lists.k);
     if (threadIdx.x == 0) {
       stored.count = stored.kept = lists.k;

@@ -1,4 +1,4 @@
-// The 8-bit screen on Hopper. One warp streams slabs of items into a ring in shared memory; up to
+// The 8-bit screen on Hopper. One thread streams slabs of items into a ring in shared memory; up to
 // four warpgroups each multiply them by 64 queries, so one's tests overlap the others' products.
 #include "search/cuda/screen.cuh"
 
@@ -124,6 +124,20 @@ __device__ __forceinline__ void multiply(Products& sums, std::uint64_t queries, 
       : "l"(queries), "l"(items), "r"(add));
 }
 
+/// Queues `Steps` steps from `first` as one batch. A branch inside a batch would make ptxas wait
+/// for each instruction. With `add` at 0, the first step overwrites the sums.
+template <int Steps>
+__device__ __forceinline__ void multiply_steps(Products& sums, std::uint64_t queries,
+                                               std::uint64_t items, int first, int add) {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+  for (int i = 0; i < Steps; ++i) {
+    multiply(sums, queries + ((first + i) * tile_queries * (step_bytes / 16)),
+             items + ((first + i) * group_rows * (step_bytes / 16)), i > 0 ? 1 : add);
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
 /// Naming the sums keeps the compiler from reading them any earlier.
 __device__ __forceinline__ void wait_for(Products& sums) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" : ILK_SUMS::"memory");
@@ -172,8 +186,9 @@ __device__ __forceinline__ void consume(const Screen& screen, const Layout& layo
 
   Products sums = {};
   RingPlace place;
+  // Loaded a group ahead: ptxas moves its use in among the products, which must not wait for it.
+  GroupBound bound = screen.codes.groups[screen.first_group + blockIdx.y];
   for (int group = screen.first_group + blockIdx.y; group < end; group += gridDim.y) {
-    const GroupBound bound = screen.codes.groups[group];
     int reading = 0;
     for (int first = 0; first < width; first += slab, place.advance(layout.stages)) {
       const unsigned items = memory + layout.query_bytes + (place.stage * layout.stage_bytes);
@@ -181,14 +196,16 @@ __device__ __forceinline__ void consume(const Screen& screen, const Layout& layo
                                    ? memory + (((tile * width) + first) * tile_queries)
                                    : items + ((group_rows + (tile * tile_queries)) * slab);
       barriers.full[place.stage].wait(place.parity);
-      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-      for (int j = 0; j < slab; j += step_bytes) {
-        if (j > 0 && first + j >= width) break;
-        multiply(sums, descriptor(queries + (j * tile_queries), tile_queries),
-                 descriptor(items + (j * group_rows), group_rows), first + j);
+      const std::uint64_t left = descriptor(queries, tile_queries);
+      const std::uint64_t right = descriptor(items, group_rows);
+      if (first + slab <= width) {
+        multiply_steps<slab / step_bytes>(sums, left, right, 0, first);
+      } else {
+#pragma unroll 1
+        for (int step = 0; first + (step * step_bytes) < width; ++step) {
+          multiply_steps<1>(sums, left, right, step, first + step);
+        }
       }
-      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
       if (first > 0) {
         asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
         if (lane_index() == 0) barriers.empty[reading].arrive();
@@ -196,6 +213,7 @@ __device__ __forceinline__ void consume(const Screen& screen, const Layout& layo
       reading = place.stage;
     }
     const int2 least = pair.least_dots(bound);
+    bound = screen.codes.groups[min(group + gridDim.y, end - 1)];
     wait_for(sums);
     if (lane_index() == 0) barriers.empty[reading].arrive();
     sieve.sift(sums, pair.first, least, group);
@@ -206,7 +224,7 @@ __device__ __forceinline__ void consume(const Screen& screen, const Layout& layo
 #endif
 
 template <bool OneSlab>
-__global__ void __launch_bounds__((most_warpgroups * warpgroup) + warp_size, 1)
+__global__ void __launch_bounds__((most_warpgroups + 1) * warpgroup, 1)
     screen_kernel(const __grid_constant__ Screen screen, const __grid_constant__ Layout layout) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(128) std::byte memory[];
@@ -221,12 +239,16 @@ __global__ void __launch_bounds__((most_warpgroups * warpgroup) + warp_size, 1)
   }
   const int end = end_for_block(screen, layout.warpgroups * tile_queries);
   if (screen.first_group + blockIdx.y >= end) return;
+  // Five warpgroups start with 96 registers a thread. The producer's go to the consumers.
   if (threadIdx.x < layout.warpgroups * warpgroup) {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 112;");
     std::byte* queues = memory + layout.query_bytes + (layout.stages * layout.stage_bytes);
     consume<OneSlab>(screen, layout, end, shared_address(memory), barriers,
                      reinterpret_cast<Catch*>(queues));
-  } else if (lane_index() == 0) {
-    produce(screen, layout, end, shared_address(memory), barriers);
+  } else {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
+    if (threadIdx.x % warpgroup == 0)
+      produce(screen, layout, end, shared_address(memory), barriers);
   }
 #endif
 }
@@ -240,7 +262,7 @@ ScreenShape wgmma_shape(int width, int64_t queries, int gpu) {
 void screen_with_wgmma(cuda::Workspace& work, dim3 grid, const Screen& screen) {
   const Layout layout = choose_layout(screen.codes.width, screen.lists.count, work.gpu());
   work.launch(screen.codes.width == slab ? screen_kernel<true> : screen_kernel<false>, grid,
-              (layout.warpgroups * warpgroup) + warp_size, layout.bytes(), screen, layout);
+              (layout.warpgroups + 1) * warpgroup, layout.bytes(), screen, layout);
 }
 
 }  // namespace ilk::knn

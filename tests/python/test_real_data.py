@@ -1,0 +1,77 @@
+"""Scores and ids equal the reference's on real data, on each SIMD target and each GPU path."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from reference_scan import reference_search
+
+import ilk
+from bench import data
+
+METRICS = ("ip", "cosine", "l2")
+K = 10
+DATA = {
+    "siftsmall": data.siftsmall,
+    "lemp": data.lemp,
+    "ada002": data.ada002,
+    "fashion_mnist": data.fashion_mnist,
+    "minilm": functools.partial(data.minilm, count=2200),
+}
+
+# The instruction set is chosen once in a process.
+SEARCH = f"""
+import sys, numpy as np, ilk
+items, queries = np.load(sys.argv[1], mmap_mode="r"), np.load(sys.argv[2])
+found = [ilk.search(items, queries, {K}, metric, device="cpu") for metric in {METRICS}]
+np.savez(sys.argv[3], *zip(*found), ilk.info()["instruction_set"])
+"""
+
+
+@pytest.fixture(scope="module", params=DATA)
+def case(request, tmp_path_factory):
+    try:
+        items, queries = DATA[request.param]()
+    except data.Unavailable as error:
+        pytest.skip(str(error))
+    queries = queries[: 64 if items.size > 10**7 else 1000]
+    folder = tmp_path_factory.mktemp(request.param)
+    paths = folder / "items.npy", folder / "queries.npy"
+    np.save(paths[0], items)
+    np.save(paths[1], queries)
+    yield paths, [reference_search(items, queries, K, metric) for metric in METRICS]
+    paths[0].unlink()
+
+
+@pytest.mark.parametrize("target", ["AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "SCALAR"])
+def test_each_simd_target_matches_the_reference(case, target, tmp_path):
+    paths, wanted = case
+    run = subprocess.run(
+        [sys.executable, "-c", SEARCH, *paths, tmp_path / "found.npz"],
+        env={**os.environ, "ILK_SIMD": target},
+        capture_output=True,
+        text=True,
+    )
+    if "but this CPU runs" in run.stderr:
+        pytest.skip(f"this CPU or build has no {target}")
+    assert run.returncode == 0, run.stderr
+    with np.load(tmp_path / "found.npz") as found:
+        scores, ids, used = found.values()
+    assert used == target
+    np.testing.assert_array_equal(ids, [ids for _, ids in wanted])
+    np.testing.assert_array_equal(scores, [scores for scores, _ in wanted])
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("kernel", ["best", "mma"])
+def test_each_gpu_path_matches_the_reference(case, kernel, monkeypatch):
+    monkeypatch.setenv("ILK_CUDA_KERNEL", kernel)
+    paths, wanted = case
+    items, queries = map(ilk.load, paths)
+    for metric, (scores, ids) in zip(METRICS, wanted, strict=True):
+        found = ilk.Index(items, metric, device="cuda").search(queries, K)
+        np.testing.assert_array_equal(found[1], ids)
+        np.testing.assert_array_equal(found[0], scores)
