@@ -5,6 +5,7 @@ import importlib
 import os
 import re
 import sys
+from pathlib import Path
 
 from bench.harness import Settings
 
@@ -31,6 +32,9 @@ def main() -> int:
     # OpenBLAS reads these as it loads, and the first two can halve a peer's speed.
     os.environ.pop("OPENBLAS_CORETYPE", None)
     os.environ.pop("OPENBLAS_L2_SIZE", None)
+    # The OpenBLAS in Faiss's wheel does not know the latest Xeons, and would use SSE3 on them.
+    if "avx512vl" in Path("/proc/cpuinfo").read_text():
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(arguments.threads)
 
     items, queries = JOBS[arguments.job]

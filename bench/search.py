@@ -120,16 +120,16 @@ def one_shot(problem: Problem) -> Outcome:
 
 def worst(problem: Problem) -> Outcome:
     index = _index(problem)
-    own, scan, product = race(
+    own, exact, blas = race(
         {
             "ilk": lambda: index.search(problem.queries, problem.k)[1],
-            "scan": peers.float64_scan(problem),
-            "product": peers.gemm(problem, np.float64),
+            "exact": peers.exact_scan(problem),
+            "BLAS": peers.blas_scan(problem),
         }
     ).values()
-    others = {"float64 scan": scan.seconds, "float64 GEMM": product.seconds}
-    notes = {"Scan's ids agree": f"{problem.agreement(scan.answer):.0%}"}
-    return Outcome(own.seconds, own.answer, others, notes)
+    others = {"exact scan": exact.seconds, "BLAS scan": blas.seconds}
+    shares = (f"{problem.agreement(scan.answer):.0%}" for scan in (exact, blas))
+    return Outcome(own.seconds, own.answer, others, {"Scans' ids agree": ", ".join(shares)})
 
 
 def command_line(problem: Problem) -> Outcome:
@@ -229,13 +229,16 @@ SECTIONS = {
         [
             Case(synthetic.equal_rows, 128, "ip"),
             Case(synthetic.equal_rows, 128, "l2"),
+            Case(synthetic.equal_rows, 16, "cosine"),
+            Case(synthetic.equal_rows, 768, "l2", queries=200),
             Case(synthetic.near_equal_rows, 128, "ip"),
             Case(synthetic.tight_clusters, 128, "ip"),
             Case(synthetic.tight_clusters, 128, "l2"),
             Case(synthetic.tight_clusters, 384, "l2"),
             Case(synthetic.ascending_scores, 128, "cosine"),
             Case(synthetic.giant_row, 128, "l2"),
-            Case(synthetic.gaussian, 128, "ip", k=10_000),
+            Case(synthetic.gaussian, 128, "ip", k=6_000, queries=200),
+            Case(synthetic.gaussian, 128, "ip", k=50_000, queries=200),
         ],
     ),
     "cli": Section(

@@ -1,9 +1,13 @@
 """What CPU search is measured against, each at the fastest of its settings, and the reference."""
 
+import ctypes
+import subprocess
+import tempfile
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import faiss
@@ -145,7 +149,35 @@ def gemm(problem: Problem, dtype: type[np.floating[Any]]) -> Call:
     return _tuned(prepare, problem)
 
 
-def float64_scan(problem: Problem) -> Call:
+def exact_scan(problem: Problem) -> Call:
+    """scan.cpp, compiled for this CPU, with the queries split over threads."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("scan.cpp"), Path(folder, "scan.so")
+        flags = ["-std=c++20", "-O3", "-march=native", "-ffp-contract=off", "-shared", "-fPIC"]
+        subprocess.run(["c++", *flags, source, "-o", library], check=True)
+        compiled = ctypes.CDLL(str(library)).scan
+    pointer, size = ctypes.c_void_p, ctypes.c_int64
+    compiled.argtypes = pointer, size, pointer, size, size, ctypes.c_bool, size, pointer
+
+    def padded(rows: Matrix) -> Floats:
+        count, width = len(rows), -(-rows.shape[1] // 32) * 32
+        memory = np.zeros(count * width + 8)
+        aligned = memory[-memory.ctypes.data % 64 // 8 :][: count * width].reshape(count, width)
+        aligned[:, : rows.shape[1]] = _widen(rows, problem.metric)
+        return aligned
+
+    items, queries, l2 = padded(problem.items), padded(problem.queries), problem.metric == "l2"
+
+    def scan(part: Floats) -> Ids:
+        ids = np.empty((len(part), problem.k), np.int64)
+        rows = items.ctypes.data, len(items), part.ctypes.data, len(part)
+        compiled(*rows, items.shape[1], l2, problem.k, ids.ctypes.data)
+        return ids
+
+    return lambda: np.concatenate(_split_over_threads(scan, queries, problem.threads))
+
+
+def blas_scan(problem: Problem) -> Call:
     """Blocked float64 products, and selection only in the rows that beat their k-th best score."""
 
     def prepare(task: Problem) -> dict[str, Call]:

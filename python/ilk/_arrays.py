@@ -82,7 +82,7 @@ class _TorchRows(Rows):
             if not ((rows.to(given.dtype) == given) | rows.isnan()).all():
                 raise _inexact(name, given.dtype)
         if rows.is_cuda:
-            self.stream = torch.cuda.current_stream(rows.device).cuda_stream
+            self.stream = torch.cuda.current_stream(rows.get_device()).cuda_stream
         # DLPack cannot carry a pending negation.
         return (rows if rows.ndim == 0 or rows.stride(-1) == 1 else rows.contiguous()).resolve_neg()
 

@@ -78,7 +78,8 @@ ILK_SHARED int least_dot(const QueryBound& query, const GroupBound& group, float
   const bool in_reach = gap <= query.code.norm * group.code.norm;
   const auto limit = static_cast<float>(dot_limit);
   const float raised = dot > -limit ? dot : -limit;
-  return static_cast<int>(in_reach && raised < limit ? raised : limit);
+  const float clamped = raised < limit ? raised : limit;
+  return static_cast<int>(in_reach ? clamped : limit);
 }
 
 struct Estimate {
@@ -107,11 +108,13 @@ ILK_SHARED bool float_sum_may_reach(Metric metric, float sum, double query_norm,
                                     int64_t dimensions, double threshold) {
   const double relative = static_cast<double>(dimensions + 4) * 0x1p-23;
   const double underflow = static_cast<double>(dimensions) * 0x1p-124;
-  if (!(std::fabs(sum) < infinity)) return true;
-  if (metric == Metric::l2) return !((sum * (1 - relative)) - underflow > threshold * threshold);
   const double norms = query_norm * item_norm;
-  const double upper = sum + (relative * norms) + underflow;
-  return !(upper < (metric == Metric::cosine ? threshold * norms : threshold));
+  const double upper = metric == Metric::l2 ? underflow - (sum * (1 - relative))
+                                            : sum + (relative * norms) + underflow;
+  // Under l2 both sides are squared, and keep their sign.
+  const double factor = metric == Metric::l2 ? std::fabs(threshold) : norms;
+  const double bar = metric == Metric::ip ? threshold : threshold * factor;
+  return !((upper == -infinity ? infinity : upper) < bar);
 }
 
 }  // namespace ilk::knn

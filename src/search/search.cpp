@@ -18,7 +18,7 @@ namespace {
 using knn::Searcher;
 
 /// Encoding costs about as much as the direct stage does for this many queries.
-constexpr int64_t queries_that_repay_codes = 64;
+constexpr int64_t queries_that_repay_codes = 128;
 
 /// Where the request and the items' own place decide; the CPU for `auto` on host items.
 Device first_device(Device request, const MatrixView& items) {

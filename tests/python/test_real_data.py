@@ -37,7 +37,7 @@ def case(request, tmp_path_factory):
         items, queries = DATA[request.param]()
     except data.Unavailable as error:
         pytest.skip(str(error))
-    queries = queries[: 64 if items.size > 10**7 else 1000]
+    queries = queries[: 128 if items.size > 10**7 else 1000]
     folder = tmp_path_factory.mktemp(request.param)
     paths = folder / "items.npy", folder / "queries.npy"
     np.save(paths[0], items)
@@ -46,7 +46,7 @@ def case(request, tmp_path_factory):
     paths[0].unlink()
 
 
-@pytest.mark.parametrize("target", ["AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "SCALAR"])
+@pytest.mark.parametrize("target", ["AMX", "AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "SCALAR"])
 def test_each_simd_target_matches_the_reference(case, target, tmp_path):
     paths, wanted = case
     run = subprocess.run(

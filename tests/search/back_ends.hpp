@@ -2,7 +2,6 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <bit>
 #include <cstdlib>
@@ -10,41 +9,29 @@
 #include <vector>
 
 #include "core/plugin.hpp"
+#include "core/simd.hpp"
 #include "ilk/search.hpp"
 
 namespace ilk::testing {
 
-struct BackEnd {
-  std::string name;
-  std::int64_t target;  ///< Highway's, or 0 for the GPU
-};
-
-inline void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
-
-inline std::vector<BackEnd> simd_targets() {
-  std::vector<BackEnd> found;
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    found.push_back({hwy::TargetName(target), target});
-  }
-  return found;
-}
-
 /// `cuda` is the GPU's best path, which on Hopper is wgmma.
-inline std::vector<BackEnd> back_ends() {
-  std::vector<BackEnd> found = simd_targets();
-  found.push_back({"cuda", 0});
-  found.push_back({"cuda_mma", 0});
+inline std::vector<std::string> back_ends() {
+  std::vector<std::string> found = instruction_sets();
+  found.insert(found.end(), {"cuda", "cuda_mma"});
   return found;
 }
+
+inline std::string name_of(const ::testing::TestParamInfo<std::string>& info) { return info.param; }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment between tests
-class OnBackEnd : public ::testing::TestWithParam<BackEnd> {
+class OnBackEnd : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    hwy::SetSupportedTargetsForTest(GetParam().target);
-    hwy::GetChosenTarget().DeInit();
-    if (!on_gpu()) return;
-    setenv("ILK_CUDA_KERNEL", GetParam().name == "cuda_mma" ? "mma" : "", 1);
+    if (!on_gpu()) {
+      use_instruction_set(GetParam());
+      return;
+    }
+    setenv("ILK_CUDA_KERNEL", GetParam() == "cuda_mma" ? "mma" : "", 1);
     const std::string problem = gpu_problem(0);
     if (problem.empty()) return;
     const char* required = std::getenv("ILK_REQUIRE_GPU");
@@ -53,12 +40,11 @@ class OnBackEnd : public ::testing::TestWithParam<BackEnd> {
   }
 
   void TearDown() override {
-    hwy::SetSupportedTargetsForTest(0);
-    hwy::GetChosenTarget().DeInit();
+    use_instruction_set(instruction_sets().front());
     unsetenv("ILK_CUDA_KERNEL");
   }
 
-  static bool on_gpu() { return GetParam().target == 0; }
+  static bool on_gpu() { return GetParam().starts_with("cuda"); }
   static Device device() { return on_gpu() ? Device::cuda(0) : Device::cpu(); }
   static SearchOptions options(Metric metric) {
     return {.metric = metric, .resources = {.device = device()}};

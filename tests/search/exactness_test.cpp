@@ -54,8 +54,7 @@ class Exactness : public OnBackEnd {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Exactness, ::testing::ValuesIn(back_ends()),
-                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Exactness, ::testing::ValuesIn(back_ends()), name_of);
 
 TEST_P(Exactness, HoldsForEveryKindOfData) {
   for (const Kind& kind : kinds) {

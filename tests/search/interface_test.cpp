@@ -27,8 +27,7 @@ class Interface : public OnBackEnd {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Interface, ::testing::ValuesIn(back_ends()),
-                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Interface, ::testing::ValuesIn(back_ends()), name_of);
 
 TEST_P(Interface, NoItemsGiveNoColumnsAndNoQueriesGiveNoRows) {
   const Matrix rows = gaussian(300, 3, 1);

@@ -19,14 +19,16 @@ double exact_key(Metric metric, const float* query, const float* item, int64_t d
 }
 
 /// What the screen lets through under a threshold that never rises.
-std::vector<Candidate> screen_all(const ItemCodes& codes, const QueryBound& bound,
+std::vector<Candidate> screen_all(const ItemCodes& codes, const EncodedQuery& query,
                                   const std::int32_t* code, float threshold) {
-  ScreenedQuery query{bound, code, Shortlist(codes.count + 1, 4 * codes.count, threshold)};
-  std::vector<ScreenedQuery*> active = {&query};
-  for (int64_t group = 0; group * group_rows < codes.count; ++group) {
-    screen_group(codes, group, group, 1, active);
+  Shortlist shortlist(codes.count + 1, 4 * codes.count, threshold);
+  QueryBlock block;
+  block.codes = code;
+  block.add(query, &shortlist);
+  for (int64_t group = 0; group * group_rows < codes.count && !block.finished; ++group) {
+    screen_group(codes, group, group, 1, block);
   }
-  return query.shortlist.candidates();
+  return {shortlist.candidates().begin(), shortlist.candidates().end()};
 }
 
 void expect_bounds_hold(const MatrixView& items, const MatrixView& queries, Metric metric) {
@@ -40,15 +42,15 @@ void expect_bounds_hold(const MatrixView& items, const MatrixView& queries, Metr
     const auto* query = queries.row<float>(q);
     const QueryPlacement placed =
         place_query(codes.encoder.frame, codes.sums_of(query), items.columns);
-    const QueryBound bound = codes.encode_query(query, placed, scratch.data(), code.data());
+    const EncodedQuery bound = codes.encode_query(query, placed, scratch.data(), code.data());
     const std::vector<Candidate> all = screen_all(codes, bound, code.data(), -infinity);
     ASSERT_EQ(std::ssize(all), items.rows);
-    std::vector<double> levels;
+    std::vector<double> levels(items.rows);
     for (const auto& [position, estimated] : all) {
       const auto* item = items.row<float>(codes.ids[position]);
-      levels.push_back(placed.levels.of(metric, exact_key(metric, query, item, items.columns)));
-      ASSERT_LE(levels.back(), estimated.upper);
-      ASSERT_GE(levels.back(), estimated.lower);
+      levels[position] = placed.levels.of(metric, exact_key(metric, query, item, items.columns));
+      ASSERT_LE(levels[position], estimated.upper);
+      ASSERT_GE(levels[position], estimated.lower);
     }
     // The integer test and the early stop keep an item even when it is exactly at the threshold.
     for (const int64_t position : {std::ranges::max_element(levels) - levels.begin(), q * 97}) {
@@ -59,8 +61,7 @@ void expect_bounds_hold(const MatrixView& items, const MatrixView& queries, Metr
 }
 
 class Bound : public OnBackEnd {};
-INSTANTIATE_TEST_SUITE_P(, Bound, ::testing::ValuesIn(simd_targets()),
-                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Bound, ::testing::ValuesIn(instruction_sets()), name_of);
 
 TEST_P(Bound, EnclosesEveryExactScoreForEveryPairOfKinds) {
   constexpr int64_t dimensions[] = {1, 2, 3, 7, 31, 64, 130};
@@ -130,8 +131,7 @@ class Stages : public OnBackEnd {
     return counts;
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Stages, ::testing::ValuesIn(back_ends()),
-                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Stages, ::testing::ValuesIn(back_ends()), name_of);
 
 TEST_P(Stages, TheFirstAnswersDataShapedLikeEmbeddings) {
   for (const char* name : {"gaussian", "skewed norms", "common direction", "outlier columns",

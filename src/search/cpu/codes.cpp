@@ -99,7 +99,8 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
               .frame = make_frame(metric, centre),
               .centre = std::move(centre),
               .signs = std::vector<float>(items.columns)},
-      words(round_up(count, group_rows) * encoder.format.words),
+      // AMX reads a little past the last panel.
+      words((round_up(count, group_rows) * encoder.format.words) + (16 * panel_rows)),
       groups(ceil_div(count, group_rows)),
       biases(count),
       ids(count),
@@ -140,8 +141,8 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
   });
 }
 
-QueryBound ItemCodes::encode_query(const float* query, const QueryPlacement& placement,
-                                   float* scratch, std::int32_t* code) const {
+EncodedQuery ItemCodes::encode_query(const float* query, const QueryPlacement& placement,
+                                     float* scratch, std::int32_t* code) const {
   const CodeFormat format = encoder.format;
   const int64_t stride = format.scratch_stride();
   const float scale =
@@ -150,24 +151,28 @@ QueryBound ItemCodes::encode_query(const float* query, const QueryPlacement& pla
   const CodeSums sums = quantise_row(format, scratch, scale, quantised);
   std::copy_n(quantised, format.words, code);
 
-  const int64_t chunk = format.narrow ? narrow_chunk_words : format.words;
-  for (int64_t first = 0; first < format.words; first += chunk) {
-    int low = 0;
-    int high = 0;
-    for (int64_t w = first; w < std::min(format.words, first + chunk); ++w) {
-      const auto byte = [&](int at) { return static_cast<std::int8_t>(quantised[w] >> (8 * at)); };
-      low -= format.range() * (byte(0) + byte(1));
-      high -= format.range() * (byte(2) + byte(3));
+  // The raise times the sum of one half of each of words [first, end).
+  const auto raise = [&](int64_t first, int64_t end, int half) {
+    int sum = 0;
+    for (int64_t w = first; w < std::min(end, format.words); ++w) {
+      sum += static_cast<std::int8_t>(code[w] >> (16 * half)) +
+             static_cast<std::int8_t>(code[w] >> ((16 * half) + 8));
     }
+    return sum * format.range();
+  };
+  for (int64_t i = 0; format.words + i < format.query_words(); ++i) {
     // Narrow sums wrap around on the way, and still end on the right value.
-    const std::uint32_t halves =
-        static_cast<std::uint16_t>(low) | (static_cast<std::uint32_t>(high) << 16);
-    code[format.words + (first / chunk)] =
-        format.narrow ? static_cast<std::int32_t>(halves) : low + high;
+    const auto start = [&](int half) -> std::uint32_t {
+      return static_cast<std::uint16_t>(
+          -raise(i * narrow_chunk_words, (i + 1) * narrow_chunk_words, half));
+    };
+    code[format.words + i] =
+        format.narrow ? static_cast<std::int32_t>(start(0) | (start(1) << 16)) : 0;
   }
-  return {.code = bound_code(scale, sums, format.width()),
-          .weight = placement.weight,
-          .floor = placement.floor};
+  return {.bound = {.code = bound_code(scale, sums, format.width()),
+                    .weight = placement.weight,
+                    .floor = placement.floor},
+          .raise = format.narrow ? 0 : raise(0, format.words, 0) + raise(0, format.words, 1)};
 }
 
 }  // namespace ilk::knn

@@ -11,7 +11,8 @@ namespace ilk::knn {
 
 // A word is four dimensions of one row. Item codes are unsigned, raised by `CodeFormat::range`; a
 // group is eight panels, and a panel holds word 0 of 16 items, then their word 1, and so on. A
-// query's code is its signed words, then for each chunk the start of a sum that undoes the raise.
+// query's code is its signed words, then zeros to the end of a cache line or, in a narrow code, for
+// each chunk the start of a sum that undoes the raise.
 inline constexpr int panel_rows = 16;
 inline constexpr int narrow_chunk_words = 16;
 
@@ -26,7 +27,7 @@ struct CodeFormat {
   [[nodiscard]] int range() const { return narrow ? 90 : 127; }
   [[nodiscard]] int64_t width() const { return 4 * words; }
   [[nodiscard]] int64_t query_words() const {
-    return words + (narrow ? ceil_div(words, narrow_chunk_words) : 1);
+    return narrow ? words + ceil_div(words, narrow_chunk_words) : round_up(words, 16);
   }
   /// The floats that one rotated row takes: whole chunks, and room to write past the end.
   [[nodiscard]] int64_t scratch_stride() const { return round_up(width() + 32, 64); }
@@ -53,15 +54,20 @@ float rotate_row(const Encoder& encoder, const float* row, const Placement& plac
 CodeSums quantise_row(const CodeFormat& format, const float* rotated, float scale,
                       std::int32_t* words);
 
+struct EncodedQuery {
+  QueryBound bound;
+  int raise;  ///< what the items' raise adds to each product; 0 for narrow codes
+};
+
 /// The items' codes, in screening order. A position is a place in that order.
 struct ItemCodes {
   ItemCodes(const MatrixView& items, Metric metric, std::vector<double> centre, Job& job);
   static size_t kept_bytes(const MatrixView& items, Metric metric);
   static size_t scratch_bytes(const MatrixView& items, const Job& job);
 
-  /// Writes the query's code, and returns its bound. `scratch` holds 3 * `scratch_stride` floats.
-  QueryBound encode_query(const float* query, const QueryPlacement& placement, float* scratch,
-                          std::int32_t* code) const;
+  /// Writes the query's code. `scratch` holds 3 * `scratch_stride` floats.
+  EncodedQuery encode_query(const float* query, const QueryPlacement& placement, float* scratch,
+                            std::int32_t* code) const;
   [[nodiscard]] RowSums sums_of(const float* row) const;
 
   int64_t count;

@@ -1,7 +1,7 @@
 // The float32 and float64 products of a strip of items with panels of queries.
 #include "search/cpu/direct.hpp"
 
-#include <bit>
+#include <array>
 
 #include "search/bound.hpp"
 #include "search/cpu/sums.hpp"
@@ -20,62 +20,83 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 constexpr int panel_queries = 2 * hn::MaxLanes(hn::ScalableTag<T>());
 
-/// sums[row][query] over dimensions [first, end), in that order.
-template <Metric Kind, class T>
+template <class T>
+using Vector = decltype(hn::Zero(hn::ScalableTag<T>()));
+
+/// The sums of a strip with a panel, in registers: two vectors of queries for each row.
+template <class T>
+using Tile = Vector<T>[2 * strip_rows];
+
+/// Sums dimensions [first, end), in that order. `fetch(j)` runs once for each.
+template <Metric Kind, class T, class Fetch>
 HWY_INLINE void multiply_panel(const T* panel, const T* const (&rows)[strip_rows], int64_t first,
-                               int64_t end, T* sums) {
+                               int64_t end, Tile<T>& sums, Fetch fetch) {
   const hn::ScalableTag<T> tag;
   constexpr int lanes = panel_queries<T> / 2;
-  const auto add_term = [&](auto sum, auto query, auto item) HWY_ATTR {
-    if constexpr (Kind == Metric::l2) {
-      // Exact sums must round the square, as the reference does. Other products are exact.
-      const auto difference = hn::Sub(query, item);
-      return sizeof(T) == 8 ? hn::Add(sum, hn::Mul(difference, difference))
-                            : hn::MulAdd(difference, difference, sum);
-    } else {
-      return hn::MulAdd(query, item, sum);
-    }
-  };
-  decltype(hn::Zero(tag)) low[strip_rows];
-  decltype(hn::Zero(tag)) high[strip_rows];
-#pragma GCC unroll 6
-  for (int r = 0; r < strip_rows; ++r) low[r] = high[r] = hn::Zero(tag);
+#pragma GCC unroll 12
+  for (int i = 0; i < 2 * strip_rows; ++i) sums[i] = hn::Zero(tag);
   for (int64_t j = first; j < end; ++j) {
-    const auto low_queries = hn::LoadU(tag, panel + (2 * j * lanes));
-    const auto high_queries = hn::LoadU(tag, panel + (2 * j * lanes) + lanes);
-#pragma GCC unroll 6
-    for (int r = 0; r < strip_rows; ++r) {
-      const auto item = hn::Set(tag, rows[r][j]);
-      low[r] = add_term(low[r], low_queries, item);
-      high[r] = add_term(high[r], high_queries, item);
+    fetch(j);
+    const Vector<T> queries[2] = {hn::Load(tag, panel + (2 * j * lanes)),
+                                  hn::Load(tag, panel + (2 * j * lanes) + lanes)};
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * strip_rows; ++i) {
+      const auto item = hn::Set(tag, rows[i / 2][j]);
+      if constexpr (Kind == Metric::l2) {
+        // Exact sums must round the square, as the reference does. Other products are exact.
+        const auto difference = hn::Sub(queries[i % 2], item);
+        sums[i] = sizeof(T) == 8 ? hn::Add(sums[i], hn::Mul(difference, difference))
+                                 : hn::MulAdd(difference, difference, sums[i]);
+      } else {
+        sums[i] = hn::MulAdd(queries[i % 2], item, sums[i]);
+      }
     }
   }
-#pragma GCC unroll 6
-  for (int r = 0; r < strip_rows; ++r) {
-    hn::Store(low[r], tag, sums + (2 * r * lanes));
-    hn::Store(high[r], tag, sums + (2 * r * lanes) + lanes);
-  }
-}
-
-/// Copies a row to every `step`-th place. With more than one lane, dimensions 0, lanes, 2 * lanes,
-/// ... come first, then 1, lanes + 1, ..., so that each lane of an exact sum is one run.
-template <class T>
-void spread_row(const float* row, int64_t dimensions, int lanes, T* out, int step) {
-  for (int lane = 0; lane < lanes; ++lane) {
-    for (int64_t j = lane; j < dimensions; j += lanes, out += step) *out = row[j];
-  }
 }
 
 template <class T>
-void fill_panels(const DirectBlock& block, int lanes, Buffer<T>& panels) {
+HWY_INLINE void store_tile(const Tile<T>& sums, T* out) {
+#pragma GCC unroll 12
+  for (int i = 0; i < 2 * strip_rows; ++i) {
+    hn::Store(sums[i], hn::ScalableTag<T>(), out + (i * panel_queries<T> / 2));
+  }
+}
+
+/// In this order of the lanes, the reference's tree adds neighbours: 0 + 16, 8 + 24, those two, ...
+constexpr auto lane_order = [] {
+  std::array<int, sum_lanes> order{};
+  for (int i = 1; i < sum_lanes; ++i) order[i] = (order[i / 2] / 2) + (i % 2 * sum_lanes / 2);
+  return order;
+}();
+
+/// Copies a row to every `step`-th place. For exact sums, each lane's dimensions become one run.
+template <class T>
+void spread_row(const float* row, int64_t dimensions, T* out, int step) {
+  constexpr int lanes = sizeof(T) == 8 ? sum_lanes : 1;
+  for (int i = 0; i < lanes; ++i) {
+    for (int64_t j = lane_order[i]; j < dimensions; j += lanes, out += step) *out = row[j];
+  }
+}
+
+template <class T>
+void fill_panels(const DirectBlock& block, Buffer<T>& panels) {
   constexpr int width = panel_queries<T>;
   const int64_t size = round_up(std::ssize(block.queries), width) * block.dimensions;
   panels = Buffer<T>(size);
   std::fill_n(panels.data(), size, 0);
   for (int64_t q = 0; q < std::ssize(block.queries); ++q) {
-    spread_row(block.queries[q], block.dimensions, lanes,
+    spread_row(block.queries[q], block.dimensions,
                &panels[((q - (q % width)) * block.dimensions) + (q % width)], width);
   }
+}
+
+/// Runs every test, with no early exit, so that the loop is vectorised.
+template <int Count, class Test>
+HWY_INLINE bool any_of(int64_t first, Test test) {
+  int64_t passed = 0;
+#pragma GCC unroll 1
+  for (int64_t i = 0; i < Count; ++i) passed += test(first + i) ? 1 : 0;
+  return passed != 0;
 }
 
 template <Metric Kind>
@@ -83,23 +104,25 @@ int64_t screen_strip_as(DirectBlock& block, const Strip& strip) {
   constexpr int width = panel_queries<float>;
   const int64_t dimensions = block.dimensions;
   const int64_t queries = std::ssize(block.queries);
-  if (block.float_panels.data() == nullptr) fill_panels(block, 1, block.float_panels);
+  if (block.float_panels.data() == nullptr) fill_panels(block, block.float_panels);
   int64_t survivors = 0;
   HWY_ALIGN float sums[strip_rows * width];
   for (int64_t first = 0; first < queries; first += width) {
-    multiply_panel<Kind>(&block.float_panels[first * dimensions], strip.rows, 0, dimensions, sums);
+    Tile<float> tile;
+    multiply_panel<Kind>(&block.float_panels[first * dimensions], strip.rows, 0, dimensions, tile,
+                         [ahead = strip.ahead, step = strip.ahead_step](int64_t j) {
+                           __builtin_prefetch(ahead + (j * step));
+                         });
+    store_tile(tile, sums);
     for (int r = 0; r < strip.count; ++r) {
-      std::uint64_t reaching = 0;
-#pragma GCC unroll 1
-      for (int64_t q = 0; q < width; ++q) {
-        const bool reaches =
-            float_sum_may_reach(Kind, sums[(r * width) + q], block.norms[first + q], strip.norms[r],
-                                dimensions, block.thresholds[first + q]);
-        reaching |= reaches ? std::uint64_t{1} << q : 0;
-      }
-      if (queries - first < width) reaching &= (std::uint64_t{1} << (queries - first)) - 1;
-      for (; reaching != 0; reaching &= reaching - 1, ++survivors) {
-        const int64_t q = first + std::countr_zero(reaching);
+      const auto reaches = [&](int64_t q) {
+        return float_sum_may_reach(Kind, sums[(r * width) + q - first], block.norms[q],
+                                   strip.norms[r], dimensions, block.thresholds[q]);
+      };
+      if (!any_of<width>(first, reaches)) continue;
+      for (int64_t q = first; q < std::min(first + width, queries); ++q) {
+        if (!reaches(q)) continue;
+        ++survivors;
         const double sum =
             exact_sum(term_of(Kind), block.widened_query(q), strip.rows[r], dimensions);
         block.offer(q, key_of(Kind, sum, block.norms[q], strip.norms[r]), strip.first_id + r);
@@ -109,24 +132,28 @@ int64_t screen_strip_as(DirectBlock& block, const Strip& strip) {
   return survivors;
 }
 
-/// Leaves the exact sums[row][query] of one panel at the start of `sums`.
+/// Leaves the exact sums[row][query] of one panel at the start of `stack`, which holds a tile for
+/// each of the five levels of the tree.
 template <Metric Kind>
 HWY_INLINE void sum_panel(const double* panel, const double* const (&rows)[strip_rows],
-                          int64_t dimensions, double* HWY_RESTRICT sums) {
-  constexpr int tile = strip_rows * panel_queries<double>;
-  auto lanes = static_cast<int>(std::min<int64_t>(dimensions, sum_lanes));
-  for (int64_t lane = 0, first = 0; lane < lanes; ++lane) {
-    const int64_t end = first + ceil_div(dimensions - lane, sum_lanes);
-    multiply_panel<Kind>(panel, rows, first, end, sums + (lane * tile));
+                          int64_t dimensions, double* stack) {
+  constexpr int width = panel_queries<double>;
+  int64_t first = 0;
+#pragma GCC unroll 1
+  for (int i = 0; i < sum_lanes; ++i) {
+    const int64_t end = first + ((dimensions + sum_lanes - 1 - lane_order[i]) >> 5);
+    Tile<double> tile;
+    multiply_panel<Kind>(panel, rows, first, end, tile, [](int64_t /*j*/) {});
     first = end;
-  }
-  const hn::ScalableTag<double> tag;
-  for (int half = sum_lanes / 2; half > 0; lanes = std::min(lanes, half), half /= 2) {
-#pragma GCC unroll 4
-    for (int i = 0; i < (lanes - half) * tile; i += hn::MaxLanes(tag)) {
-      hn::Store(hn::Add(hn::Load(tag, sums + i), hn::Load(tag, sums + (half * tile) + i)), tag,
-                sums + i);
+    for (int done = i; done % 2 == 1; done /= 2) {
+      stack -= strip_rows * width;
+#pragma GCC unroll 12
+      for (int v = 0; v < 2 * strip_rows; ++v) {
+        tile[v] = hn::Add(tile[v], hn::Load(hn::ScalableTag<double>(), stack + (v * width / 2)));
+      }
     }
+    store_tile(tile, stack);
+    stack += strip_rows * width;
   }
 }
 
@@ -135,30 +162,29 @@ void score_strip_as(DirectBlock& block, const Strip& strip) {
   constexpr int width = panel_queries<double>;
   const int64_t dimensions = block.dimensions;
   if (block.double_panels.data() == nullptr) {
-    fill_panels(block, sum_lanes, block.double_panels);
+    fill_panels(block, block.double_panels);
     block.double_strip = Buffer<double>(strip_rows * (dimensions + 8));
   }
   const double* rows[strip_rows];
   for (int r = 0; r < strip_rows; ++r) {
     double* row = &block.double_strip[r * (dimensions + 8)];
-    spread_row(strip.rows[r], dimensions, sum_lanes, row, 1);
+    spread_row(strip.rows[r], dimensions, row, 1);
     rows[r] = row;
   }
-  HWY_ALIGN double sums[sum_lanes * strip_rows * width];
+  HWY_ALIGN double sums[5 * strip_rows * width];
   for (int64_t first = 0; first < std::ssize(block.queries); first += width) {
     sum_panel<Kind>(&block.double_panels[first * dimensions], rows, dimensions, sums);
     for (int r = 0; r < strip.count; ++r) {
       // Ids rise, so a key that only equals the threshold loses.
       double keys[width];
-      std::uint64_t better = 0;
-#pragma GCC unroll 1
-      for (int64_t q = 0; q < width; ++q) {
+      const auto beats = [&](int64_t q) {
         keys[q] = key_of(Kind, sums[(r * width) + q], block.norms[first + q], strip.norms[r]);
-        better |= keys[q] > block.thresholds[first + q] ? std::uint64_t{1} << q : 0;
-      }
-      for (; better != 0; better &= better - 1) {
-        const int q = std::countr_zero(better);
-        block.offer(first + q, keys[q], strip.first_id + r);
+        return keys[q] > block.thresholds[first + q];
+      };
+      if (!any_of<width>(0, beats)) continue;
+      for (int q = 0; q < width; ++q) {
+        if (keys[q] > block.thresholds[first + q])
+          block.offer(first + q, keys[q], strip.first_id + r);
       }
     }
   }

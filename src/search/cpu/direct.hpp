@@ -43,6 +43,9 @@ struct Strip {
   int count;
   const float* rows[strip_rows];  ///< past `count`, the last row again
   double norms[strip_rows];
+  /// The next strip, fetched meanwhile, `ahead_step` values for each dimension of this one.
+  const float* ahead;
+  int64_t ahead_step;
 };
 
 /// Screens in float32 and rescores the survivors. Returns how many there were.

@@ -17,7 +17,7 @@ class Scan {
     block_.metric = metric;
     block_.dimensions = items.columns;
     block_.queries = std::move(queries);
-    block_.norms.resize(round_up(count, widest_panel));
+    block_.norms.resize(round_up(count, widest_panel), 1);
     block_.thresholds.resize(count, -infinity);
     block_.thresholds.resize(block_.norms.size(), infinity);
     block_.widened = Buffer<double>(count * round_up(items.columns, sum_lanes));
@@ -35,10 +35,14 @@ class Scan {
       return;
     }
     for (; first < end; first += strip_rows) {
+      const bool follows =
+          items_.row_stride == items_.columns && first + (2 * strip_rows) <= items_.rows;
       Strip strip{.first_id = first,
                   .count = static_cast<int>(std::min<int64_t>(strip_rows, end - first)),
                   .rows = {},
-                  .norms = {}};
+                  .norms = {},
+                  .ahead = items_.row<float>(follows ? first + strip_rows : first),
+                  .ahead_step = follows ? strip_rows : 0};
       for (int r = 0; r < strip_rows; ++r) {
         strip.rows[r] = items_.row<float>(std::min(first + r, end - 1));
       }

@@ -1,6 +1,8 @@
 // Exact sums, one pair of rows at a time. The 32 lanes are spread over as many vectors as it takes.
 #include "search/cpu/sums.hpp"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "search/cpu/sums.cpp"
 #include <hwy/foreach_target.h>
@@ -83,7 +85,7 @@ HWY_INLINE double sum_row(const double* left, const float* row, const float* lat
 
 template <Term Kind>
 void sum_rows(const double* left, std::span<const float* const> rows, int64_t dimensions,
-              double* sums) {
+              double* sums, const float* next) {
   // Keep about 2 KB on its way from memory.
   const size_t ahead = std::clamp<int64_t>(512 / dimensions, 1, 8);
   for (size_t i = 1; i < std::min(ahead, rows.size()); ++i) {
@@ -91,19 +93,25 @@ void sum_rows(const double* left, std::span<const float* const> rows, int64_t di
       __builtin_prefetch(rows[i] + column);
   }
   for (size_t i = 0; i < rows.size(); ++i) {
-    sums[i] = sum_row<Kind>(left, rows[i], rows[std::min(i + ahead, rows.size() - 1)], dimensions);
+    const float* later = i + ahead < rows.size() ? rows[i + ahead] : next;
+    sums[i] = sum_row<Kind>(left, rows[i], later != nullptr ? later : rows[i], dimensions);
   }
 }
 
 void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums) {
+                int64_t dimensions, double* sums, const float* next) {
   if (term == Term::product) {
-    sum_rows<Term::product>(left, rows, dimensions, sums);
+    sum_rows<Term::product>(left, rows, dimensions, sums, next);
   } else if (term == Term::difference) {
-    sum_rows<Term::difference>(left, rows, dimensions, sums);
+    sum_rows<Term::difference>(left, rows, dimensions, sums, next);
   } else {
-    sum_rows<Term::square>(left, rows, dimensions, sums);
+    sum_rows<Term::square>(left, rows, dimensions, sums, next);
   }
+}
+
+void widen(const float* row, int64_t dimensions, double* left) {
+  for (int64_t j = 0; j < dimensions; ++j) left[j] = row[j];
+  for (int64_t j = dimensions; j % sum_lanes != 0; ++j) left[j] = 0;
 }
 
 }  // namespace
@@ -114,10 +122,15 @@ HWY_AFTER_NAMESPACE();
 namespace ilk::knn {
 
 HWY_EXPORT(exact_sums);
+HWY_EXPORT(widen);
+
+void widen(const float* row, int64_t dimensions, double* left) {
+  HWY_DYNAMIC_DISPATCH(widen)(row, dimensions, left);
+}
 
 void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums) {
-  HWY_DYNAMIC_DISPATCH(exact_sums)(term, left, rows, dimensions, sums);
+                int64_t dimensions, double* sums, const float* next) {
+  HWY_DYNAMIC_DISPATCH(exact_sums)(term, left, rows, dimensions, sums, next);
 }
 
 }  // namespace ilk::knn

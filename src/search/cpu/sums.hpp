@@ -1,7 +1,6 @@
 // The float64 sums behind exact scores, in the reference's order.
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "search/score.hpp"
@@ -19,9 +18,10 @@ constexpr Term term_of(Metric metric) {
 }
 
 /// One sum for each of `rows`, which may lie anywhere: they are fetched ahead of their turn.
-/// `left` is padded with zeros to a multiple of `sum_lanes`.
+/// So is `next`, a row that the caller needs afterwards. `left` is padded with zeros to a multiple
+/// of `sum_lanes`.
 void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums);
+                int64_t dimensions, double* sums, const float* next = nullptr);
 
 inline double exact_sum(Term term, const double* left, const float* row, int64_t dimensions) {
   double sum = 0;
@@ -30,9 +30,6 @@ inline double exact_sum(Term term, const double* left, const float* row, int64_t
 }
 
 /// Copies a row into the form that `left` takes.
-inline void widen(const float* row, int64_t dimensions, double* left) {
-  std::copy_n(row, dimensions, left);
-  std::fill(left + dimensions, left + round_up(dimensions, sum_lanes), 0.0);
-}
+void widen(const float* row, int64_t dimensions, double* left);
 
 }  // namespace ilk::knn

@@ -41,6 +41,7 @@ __global__ void __launch_bounds__(tile_threads) screen_tiles(Lists lists, Round 
       queries[j][loaded] = first + j < dimensions ? query_row[first + j] : 0;
     }
     __syncthreads();
+    if (first_query + own_query >= lists.count) continue;
 #pragma unroll
     for (int j = 0; j < depth; ++j) {
 #pragma unroll
