@@ -7,8 +7,7 @@ namespace {
 
 // Messages quote files, whose names and contents need not be UTF-8.
 nb::object message_of(const Error& error) {
-  const std::string_view text = error.what();
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {

@@ -1,4 +1,4 @@
-"""The caller's arrays on their way into the library, and results of the same kind on the way out."""
+"""The caller's arrays on their way into the library, and results in kind on the way out."""
 
 import sys
 from typing import Any
@@ -83,8 +83,9 @@ class _TorchRows(Rows):
                 raise _inexact(name, given.dtype)
         if rows.is_cuda:
             self.stream = torch.cuda.current_stream(rows.get_device()).cuda_stream
-        # DLPack cannot carry a pending negation.
-        return (rows if rows.ndim == 0 or rows.stride(-1) == 1 else rows.contiguous()).resolve_neg()
+        if not rows.is_contiguous() and rows.stride(-1) != 1:
+            rows = rows.contiguous()
+        return rows.resolve_neg() if rows.is_neg() else rows  # DLPack cannot carry that flag
 
     def export(self, stream: int) -> object:
         if stream == self.stream or not self.array.is_cuda:

@@ -74,6 +74,13 @@ size_t carved_bytes(Layout layout) {
   return carver.bytes();
 }
 
+/// Waits until the kernel before this one is done, then lets the next one start and wait likewise.
+__device__ inline void take_turn() {
+#if __CUDA_ARCH__ == 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 /// One job's use of one GPU. However the job ends, its queued work ends before its memory does.
 class Workspace {
  public:
@@ -92,10 +99,16 @@ class Workspace {
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes,
               const Arguments&... arguments) {
-    if (shared_bytes > 32 << 10) allow_shared(reinterpret_cast<const void*>(kernel));
-    busy_ = true;
-    kernel<<<grid, threads, shared_bytes, stream_>>>(arguments...);
-    check(cudaGetLastError(), "starting a kernel");
+    start(false, kernel, grid, threads, shared_bytes, arguments...);
+  }
+
+  /// For a kernel that begins with `take_turn`. On Hopper it starts while the one before it still
+  /// runs, which hides the microseconds between them.
+  template <class... Parameters, class... Arguments>
+  void launch_early(void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes,
+                    const Arguments&... arguments) {
+    start(facts_of(gpu_).compute_capability == 90, kernel, grid, threads, shared_bytes,
+          arguments...);
   }
 
   template <class T>
@@ -118,6 +131,19 @@ class Workspace {
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
  private:
+  template <class... Parameters, class... Arguments>
+  void start(bool early, void (*kernel)(Parameters...), dim3 grid, int threads, size_t shared_bytes,
+             const Arguments&... arguments) {
+    if (shared_bytes > 32 << 10) allow_shared(reinterpret_cast<const void*>(kernel));
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{grid,    dim3(threads), shared_bytes,
+                                    stream_, &overlap,      early ? 1U : 0U};
+    busy_ = true;
+    check(cudaLaunchKernelEx(&config, kernel, arguments...), "starting a kernel");
+  }
+
   void* add_block(size_t bytes);
   void copy(void* to, const void* from, size_t bytes);
   void allow_shared(const void* kernel) const;

@@ -7,6 +7,7 @@ namespace ilk::knn {
 namespace {
 
 __global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, QueryCodes out) {
+  cuda::take_turn();
   const int q = (blockIdx.x * warp_count()) + warp_index();
   if (q >= out.padded_count) return;
   QueryState state{};
@@ -96,6 +97,7 @@ __device__ void refine(const Lists& lists, const Codes& codes, float caution, Qu
 }
 
 __global__ void __launch_bounds__(1024) refine_kernel(Lists lists, Codes codes, float caution) {
+  cuda::take_turn();
   QueryState& stored = lists.states[blockIdx.x];
   QueryState state = stored;
   if (state.count == state.kept) return;
@@ -203,6 +205,7 @@ __device__ void write_results(const Lists& lists, int64_t query, const Entry* en
 }
 
 __global__ void __launch_bounds__(1024, 1) settle_kernel(Lists lists, Codes codes, float caution) {
+  cuda::take_turn();
   QueryState& stored = lists.states[blockIdx.x];
   QueryState state = stored;
   if (state.outcome == Outcome::not_finite) return;
@@ -262,8 +265,8 @@ void start_queries(cuda::Workspace& work, const Lists& lists, const Pending* cho
 
 void refine_lists(cuda::Workspace& work, const Lists& lists, const Codes& codes, float caution,
                   bool last) {
-  work.launch(last ? settle_kernel : refine_kernel, lists.count, threads_for(work, lists),
-              last ? bytes_of<Entry>(sortable_entries(lists.k)) : 0, lists, codes, caution);
+  work.launch_early(last ? settle_kernel : refine_kernel, lists.count, threads_for(work, lists),
+                    last ? bytes_of<Entry>(sortable_entries(lists.k)) : 0, lists, codes, caution);
 }
 
 void merge_lists(cuda::Workspace& work, const Lists& lists, bool last) {

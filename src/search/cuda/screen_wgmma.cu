@@ -237,6 +237,7 @@ __global__ void __launch_bounds__((most_warpgroups + 1) * warpgroup, 1)
     }
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
+  cuda::take_turn();
   const int end = end_for_block(screen, layout.warpgroups * tile_queries);
   if (screen.first_group + blockIdx.y >= end) return;
   // Five warpgroups start with 96 registers a thread. The producer's go to the consumers.
@@ -261,8 +262,8 @@ ScreenShape wgmma_shape(int width, int64_t queries, int gpu) {
 
 void screen_with_wgmma(cuda::Workspace& work, dim3 grid, const Screen& screen) {
   const Layout layout = choose_layout(screen.codes.width, screen.lists.count, work.gpu());
-  work.launch(screen.codes.width == slab ? screen_kernel<true> : screen_kernel<false>, grid,
-              (layout.warpgroups + 1) * warpgroup, layout.bytes(), screen, layout);
+  work.launch_early(screen.codes.width == slab ? screen_kernel<true> : screen_kernel<false>, grid,
+                    (layout.warpgroups + 1) * warpgroup, layout.bytes(), screen, layout);
 }
 
 }  // namespace ilk::knn
