@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <unistd.h>
 
 #include <string_view>
 
@@ -12,6 +13,25 @@
 namespace ilk::python {
 
 namespace nb = nanobind;
+
+/// Releases the GIL for its lifetime. Unlike nanobind's, it lets Python exit during a long call.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Python before 3.14 ends a daemon thread here by unwinding, which would abort the process.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
 
 using InputArray = nb::ndarray<nb::ro>;
 

@@ -16,7 +16,7 @@ void bind_io(nb::module_& module) {
       [](const std::filesystem::path& path, const std::string& format, std::optional<bool> header,
          const Resources& resources) {
         const auto read = [&] {
-          const nb::gil_scoped_release released;
+          const WithoutGil released;
           return load(path, {.format = format, .header = header, .resources = resources});
         };
         return to_numpy(read());

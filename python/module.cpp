@@ -25,7 +25,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 }  // namespace ilk::python
 
-NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-param)
+  nanobind::set_leak_warnings(false);  // a daemon thread may hold an index when Python exits
   nanobind::register_exception_translator(ilk::python::translate);
   ilk::python::bind_resources(module);
   ilk::python::bind_io(module);

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
+#include <sys/syscall.h>
 
 #include "binding.hpp"
 #include "ilk/info.hpp"
@@ -22,6 +23,7 @@ std::size_t bytes_in(const Size& size) {
 
 // Python only notes a signal when it arrives. This runs its handler, and passes on what it raises.
 void check_signals(const Progress& /*progress*/) {
+  if (syscall(SYS_gettid) != getpid()) return;  // handlers run on the main thread alone
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

@@ -30,7 +30,7 @@ void search_once(const InputArray& item_array, const InputArray& query_array, st
   const MatrixView items = view_of(item_array, "items");
   const MatrixView queries = view_of(query_array, "queries");
   const SearchOutput output = output_of(scores, ids, queries.rows * result_columns(k, items.rows));
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   search(items, queries, k, output, {.metric = parse_metric(metric), .resources = resources});
 }
 
@@ -44,7 +44,7 @@ void build_index(HeldIndex* self, const InputArray& array, std::string_view metr
                  const Resources& resources) {
   const MatrixView items = view_of(array, "items");
   const auto build = [&] {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     return Index(items, {.metric = parse_metric(metric), .copy = copy, .resources = resources});
   };
   new (self) HeldIndex{.borrowed = copy ? InputArray() : array, .index = build()};
@@ -56,7 +56,7 @@ void search_index(const HeldIndex& self, const InputArray& query_array, std::int
   const MatrixView queries = view_of(query_array, "queries");
   const SearchOutput output =
       output_of(scores, ids, queries.rows * result_columns(k, self.index.size()));
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   self.index.search(queries, k, output, resources);
 }
 

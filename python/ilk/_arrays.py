@@ -11,9 +11,22 @@ _FLOAT32 = np.dtype(np.float32)
 
 def _inexact(name: str, dtype: object) -> ValueError:
     return ValueError(
-        f"{name}: float32 cannot hold these {dtype} values exactly, and ilk never rounds its input:"
-        " convert them to float32 first"
+        f"{name}: float32 cannot hold these {dtype} values exactly; to search them rounded,"
+        " convert them to a float32 array first"
     )
+
+
+def _exact_float32(given: Any, name: str) -> Any:
+    with np.errstate(all="ignore"):
+        rows = given.astype(np.float32, order="C")
+        if given.ndim == 0 or np.can_cast(given.dtype, np.float32):
+            return rows
+        step = max(1, len(given) * 2**16 // max(given.size, 1))  # keeps the temporaries small
+        for first in range(0, len(given), step):
+            part, original = rows[first : first + step], given[first : first + step]
+            if not ((part.astype(given.dtype) == original) | np.isnan(part)).all():
+                raise _inexact(name, given.dtype)
+    return rows
 
 
 class Rows:
@@ -46,10 +59,7 @@ class Rows:
                     f"{name}: expected a dense array of real numbers,"
                     f" found {type(array).__name__} of {rows.dtype}"
                 )
-            with np.errstate(all="ignore"):
-                given, rows = rows, rows.astype(np.float32, order="C")
-                if not np.array_equal(rows.astype(given.dtype), given, equal_nan=True):
-                    raise _inexact(name, given.dtype)
+            rows = _exact_float32(rows, name)
         if not rows.flags.aligned or (rows.ndim > 0 and rows.strides[-1] != 4):
             return rows.copy(order="C")
         return rows

@@ -17,6 +17,13 @@ def _items_of(items: Any) -> Rows:
     return rows
 
 
+def _resources(
+    device: object, threads: int | None, memory: Size, gpu_memory: Size, stream: int
+) -> _core.Resources:
+    count = None if threads is None else operator.index(threads)
+    return _core.Resources(str(device), count, memory, gpu_memory, stream)
+
+
 def _new_results(queries: Rows, k: SupportsIndex, items: int) -> tuple[int, Any, Any]:
     """Check k, and return it with empty scores and ids."""
     k = min(operator.index(k), 2**62)
@@ -52,8 +59,8 @@ def search(
         k,
         asked.export_result(scores),
         asked.export_result(ids),
-        metric,
-        _core.Resources(str(device), threads, memory_limit, gpu_memory_limit, stream),
+        str(metric),
+        _resources(device, threads, memory_limit, gpu_memory_limit, stream),
     )
     return asked.deliver(scores), asked.deliver(ids)
 
@@ -83,9 +90,9 @@ class Index:
         self._size = stored.count
         self._index = _core.Index(
             stored.export(stored.stream),
-            metric,
+            str(metric),
             bool(copy),
-            _core.Resources(str(device), threads, memory_limit, gpu_memory_limit, stored.stream),
+            _resources(device, threads, memory_limit, gpu_memory_limit, stored.stream),
         )
 
     def search(
@@ -105,7 +112,7 @@ class Index:
             k,
             asked.export_result(scores),
             asked.export_result(ids),
-            _core.Resources(
+            _resources(
                 "auto",
                 self._threads if threads is None else threads,
                 self._memory_limit if memory_limit is None else memory_limit,

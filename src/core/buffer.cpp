@@ -13,16 +13,21 @@
 namespace ilk {
 
 std::shared_ptr<void> allocate_host(size_t bytes) {
-  constexpr size_t cache_line = 64;
-  constexpr size_t huge_page = size_t{2} << 20;
-  const bool large = bytes >= 2 * huge_page;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, large ? huge_page : cache_line, std::max(bytes, cache_line)) != 0) {
+  const auto refuse = [&] {
     throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+  };
+  // malloc would keep larger buffers after they are freed, beyond any limit.
+  if (bytes < size_t{256} << 10) {
+    constexpr size_t cache_line = 64;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, cache_line, std::max(bytes, cache_line)) != 0) refuse();
+    return {memory, std::free};
   }
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) refuse();
   // Rescoring reads rows at random, which on small pages costs a TLB miss each. Only a hint.
-  if (large) static_cast<void>(madvise(memory, bytes, MADV_HUGEPAGE));
-  return {memory, std::free};
+  static_cast<void>(madvise(pages, bytes, MADV_HUGEPAGE));
+  return {pages, [bytes](void* mapped) { munmap(mapped, bytes); }};
 }
 
 namespace {

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
-#include <span>
 #include <string_view>
 #include <thread>
 
@@ -13,12 +12,6 @@
 
 namespace ilk {
 
-/// A row and the key that orders it.
-struct KeyedRow {
-  std::uint64_t key;
-  int64_t row;
-};
-
 class Job {
  public:
   /// `resources` must outlive the job.
@@ -26,6 +19,8 @@ class Job {
 
   [[nodiscard]] const Resources& resources() const { return resources_; }
   [[nodiscard]] int threads() const { return threads_; }
+  /// For a job whose threads would not all fit its memory limit.
+  void halve_threads() { threads_ = (threads_ + 1) / 2; }
   [[nodiscard]] size_t memory_limit() const { return memory_limit_; }
 
   /// Starts a step of `total` units, or of unknown length if that is 0.
@@ -35,12 +30,10 @@ class Job {
   void advance(double units = 0);
 
   /// Runs `body(task, worker)` for each task, with `worker` below `workers`, which is at most
-  /// `threads()`. An exception drops the tasks not yet started and is rethrown here.
+  /// `threads()`. An exception stops the other tasks at their next `advance`, and is rethrown here.
   void for_each(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body);
   /// How many threads `nanoseconds` of serial work repay.
   [[nodiscard]] int workers_for(double nanoseconds) const;
-  /// Sorts by key, then by row.
-  void sort(std::span<KeyedRow> rows) const;
 
  private:
   const Resources& resources_;
@@ -50,7 +43,8 @@ class Job {
   std::string_view step_;
   double total_ = 0;
   std::atomic<double> done_ = 0;
-  std::chrono::steady_clock::time_point next_report_;
+  std::atomic<bool> stopping_ = false;  ///< a task has thrown
+  std::chrono::nanoseconds next_report_;
 };
 
 /// Throws the `MemoryError` that says how much `purpose` needs on `device`.

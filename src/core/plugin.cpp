@@ -48,23 +48,26 @@ struct Cuda {
   std::string problem;
 };
 
+Cuda start_cuda() {
+  Cuda found;
+  try {
+    found.plugin = open_plugin();
+    found.gpus = found.plugin->gpus();
+    cuda_process = getpid();
+  } catch (const Error& error) {
+    found.problem = error.what();
+  }
+  return found;
+}
+
 const Cuda& cuda() {
-  static const Cuda forked{
-      .plugin = nullptr,
-      .gpus = {},
-      .problem = "CUDA cannot be used in a forked child: start it with spawn instead"};
+  // Never destroyed: other threads may still search while the process exits.
+  static const Cuda& forked =
+      *new Cuda{.plugin = nullptr,
+                .gpus = {},
+                .problem = "CUDA cannot be used in a forked child: start it with spawn instead"};
   if (cuda_started() && cuda_process != getpid()) return forked;
-  static const Cuda loaded = [] {
-    Cuda found;
-    try {
-      found.plugin = open_plugin();
-      found.gpus = found.plugin->gpus();
-      cuda_process = getpid();
-    } catch (const DeviceError& error) {
-      found.problem = error.what();
-    }
-    return found;
-  }();
+  static const Cuda& loaded = *new Cuda(start_cuda());
   return loaded;
 }
 

@@ -22,8 +22,9 @@ namespace {
 
 constexpr std::string_view amx = "AMX";
 
+// The lists are never destroyed: other threads may still search while the process exits.
 const std::vector<std::int64_t>& targets() {
-  static const std::vector<std::int64_t> found = hwy::SupportedAndGeneratedTargets();
+  static const auto& found = *new std::vector(hwy::SupportedAndGeneratedTargets());
   return found;
 }
 
@@ -67,10 +68,10 @@ std::string_view& chosen() {
 }  // namespace
 
 const std::vector<std::string>& instruction_sets() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> found;
-    if (start_amx()) found.emplace_back(amx);
-    for (const std::int64_t target : targets()) found.emplace_back(hwy::TargetName(target));
+  static const auto& names = *[] {
+    auto* found = new std::vector<std::string>;
+    if (start_amx()) found->emplace_back(amx);
+    for (const std::int64_t target : targets()) found->emplace_back(hwy::TargetName(target));
     return found;
   }();
   return names;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/numbers.hpp"
+#include "core/sort.hpp"
 
 namespace ilk {
 
@@ -50,9 +50,10 @@ class TopK {
   }
 
   /// The best k, or all if fewer were offered, best first.
-  std::span<const Scored> sorted() {
+  std::span<const Scored> sorted(Job& job) {
     if (kept_.size() > k_) tighten();
-    std::ranges::sort(kept_, before);
+    std::uint32_t calls = 0;
+    std::ranges::sort(kept_, interruptible(before, job, calls));
     return kept_;
   }
 

@@ -43,8 +43,8 @@ void copy_through_gpu(const Matrix& to, const MatrixView& from, Job& job) {
 
 size_t grant_memory(Device device, size_t wanted, size_t held, const Job& job) {
   const size_t limit = device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
-  if (limit != 0) return std::min(wanted, limit - std::min(limit, held));
-  return cuda_plugin().grant_memory(device.index, wanted);
+  if (limit != 0) wanted = std::min(wanted, limit - std::min(limit, held));
+  return device.is_cuda() ? cuda_plugin().grant_memory(device.index, wanted) : wanted;
 }
 
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job) {

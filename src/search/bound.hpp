@@ -109,11 +109,12 @@ ILK_SHARED bool float_sum_may_reach(Metric metric, float sum, double query_norm,
   const double relative = static_cast<double>(dimensions + 4) * 0x1p-23;
   const double underflow = static_cast<double>(dimensions) * 0x1p-124;
   const double norms = query_norm * item_norm;
-  const double upper = metric == Metric::l2 ? underflow - (sum * (1 - relative))
-                                            : sum + (relative * norms) + underflow;
-  // Under l2 both sides are squared, and keep their sign.
-  const double factor = metric == Metric::l2 ? std::fabs(threshold) : norms;
-  const double bar = metric == Metric::ip ? threshold : threshold * factor;
+  // Under l2 both sides are squared, and keep their sign. A zero row's product is exactly 0.
+  const double error = norms > 0 ? (relative * norms) + underflow : 0;
+  const double upper = metric == Metric::l2 ? underflow - (sum * (1 - relative)) : sum + error;
+  double bar = threshold;
+  if (metric == Metric::l2) bar *= std::fabs(threshold);
+  if (metric == Metric::cosine) bar *= norms > 0 ? norms : 1;
   return !((upper == -infinity ? infinity : upper) < bar);
 }
 

@@ -61,6 +61,13 @@ void check_dimensions(const MatrixView& items, const MatrixView& queries) {
                                queries.columns, items.columns));
 }
 
+void check_same_gpu(Device place, std::string_view name, Device runner) {
+  if (!place.is_cuda() || !runner.is_cuda() || place == runner) return;
+  throw InputError(
+      fmt::format("the {} are on {}, but the search runs on {}: move them, or choose that device",
+                  name, to_string(place), to_string(runner)));
+}
+
 void check_finite(const MatrixView& rows, std::string_view name, Job& job) {
   const int64_t piece =
       std::max<int64_t>(1, (int64_t{1} << 18) / std::max<int64_t>(rows.columns, 1));

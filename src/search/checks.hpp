@@ -12,6 +12,9 @@ namespace ilk::knn {
 MatrixView checked_view(const MatrixView& rows, std::string_view name);
 void check_dimensions(const MatrixView& items, const MatrixView& queries);
 
+/// A job has one stream, which belongs to one GPU.
+void check_same_gpu(Device place, std::string_view name, Device runner);
+
 /// Throws for the first NaN or infinity in `rows`. This is slow: engines detect, and this names.
 void check_finite(const MatrixView& rows, std::string_view name, Job& job);
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "core/plugin.hpp"
@@ -34,13 +33,28 @@ double cpu_seconds(const MatrixView& items, int64_t queries, const Job& job) {
          static_cast<double>(queries + 12) / (150e9 * job.threads());
 }
 
+/// For a GPU that nobody asked for: if it is full, busy or broken, the CPU does the work instead.
+template <class Work>
+bool gpu_manages(Work work) {
+  try {
+    work();
+    return true;
+  } catch (const MemoryError&) {
+    return false;
+  } catch (const DeviceError&) {
+    return false;
+  }
+}
+
 /// Whether moving host items to the first GPU, start-up included, beats `seconds` on the CPU.
 bool gpu_repays(const MatrixView& items, double seconds, const Job& job) {
   const double start = cuda_started() ? 0.002 : 1.0;
   const double upload = static_cast<double>(bytes_of(items)) / 8e9;
   if (seconds < start + upload || !gpu_problem(0).empty()) return false;
   const size_t wanted = (bytes_of(items) / 2 * 3) + bytes_of<int64_t>(8 * items.rows) + (64 << 20);
-  return grant_memory(Device::cuda(0), wanted, 0, job) == wanted;
+  size_t granted = 0;
+  return gpu_manages([&] { granted = grant_memory(Device::cuda(0), wanted, 0, job); }) &&
+         granted == wanted;
 }
 
 /// A search's arguments once they are checked.
@@ -61,6 +75,9 @@ struct Request {
   }
 
   [[nodiscard]] bool empty() const { return queries.rows == 0 || k == 0; }
+  [[nodiscard]] bool suits_first_gpu() const {
+    return queries.device.index <= 0 && output.device.index <= 0;
+  }
 };
 
 /// Runs `search(output)` on a new result of the right shape.
@@ -87,19 +104,24 @@ void search(const MatrixView& given_items, const MatrixView& queries, int64_t k,
   Job job(options.resources);
   const MatrixView items = knn::checked_view(given_items, "items");
   const Request request(items, queries, k, output);
-  Device device = first_device(options.resources.device, items);
+  const Device device = first_device(options.resources.device, items);
   if (request.empty()) {
     knn::check_finite(request.queries, "queries", job);
     knn::check_finite(items, "items", job);
     return;
   }
-  if (options.resources.device == Device{} && !device.is_cuda() &&
-      gpu_repays(items, cpu_seconds(items, queries.rows, job), job)) {
-    device = Device::cuda(0);
+  const auto run_on = [&](Device runner) {
+    Searcher searcher(items, options.metric, runner, false, job);
+    if (queries.rows >= queries_that_repay_codes) searcher.encode(request.k, job);
+    searcher.search(request.queries, request.k, request.output, job);
+  };
+  const bool automatic = options.resources.device == Device{} && !device.is_cuda();
+  if (automatic && request.suits_first_gpu() &&
+      gpu_repays(items, cpu_seconds(items, queries.rows, job), job) &&
+      gpu_manages([&] { run_on(Device::cuda(0)); })) {
+    return;
   }
-  Searcher searcher(items, options.metric, device, false, job);
-  if (queries.rows >= queries_that_repay_codes) searcher.encode(request.k, job);
-  searcher.search(request.queries, request.k, request.output, job);
+  run_on(device);
 }
 
 SearchResult search(const MatrixView& items, const MatrixView& queries, int64_t k,
@@ -128,48 +150,58 @@ SearchResult neighbors(const MatrixView& items, int64_t k, const SearchOptions& 
 
 class Index::State {
  public:
-  State(const MatrixView& given, const IndexOptions& index_options)
-      : options(index_options), items(knn::checked_view(given, "items")) {
+  State(const MatrixView& given, IndexOptions index_options)
+      : options(std::move(index_options)), items(knn::checked_view(given, "items")) {
     Job job(options.resources);
-    items.device = first_device(options.resources.device, items);
-    if (items.rows == 0) return;
-    home_.emplace(knn::checked_view(given, "items"), options.metric, items.device, options.copy,
-                  job);
+    const Device device = first_device(options.resources.device, items);
+    if (items.rows == 0) {
+      items.device = device;
+      return;
+    }
+    home_ = std::make_unique<Searcher>(items, options.metric, device, options.copy, job);
     if (!home_->encode(1, job)) home_->check_items(job);
     items = home_->items();
   }
 
-  /// An automatic index rents the CPU until the rent would have paid for moving to the GPU.
-  const Searcher& searcher_for(int64_t queries, Job& job) {
-    if (options.resources.device != Device{} || items.device.is_cuda()) return *home_;
-    const double seconds = cpu_seconds(items, queries, job);
-    constexpr double gpu_round_trip = 200e-6;
-    if (seconds < gpu_round_trip) return *home_;
-    const double rent = rent_.fetch_add(seconds) + seconds;
-    if (!has_moved_ && gpu_repays(items, rent, job)) move_to_gpu(job);
-    return has_moved_ && gpu_problem(0).empty() ? *moved_ : *home_;
+  void search(const Request& request, Job& job) {
+    const auto run_on = [&](const std::unique_ptr<Searcher>& searcher) {
+      searcher->search(request.queries, request.k, request.output, job);
+    };
+    if (!wants_moved(request, job) || !gpu_manages([&] { run_on(moved_); })) run_on(home_);
   }
 
-  [[nodiscard]] const Searcher* fastest() const {
-    if (has_moved_) return &*moved_;
-    return home_ ? &*home_ : nullptr;
-  }
+  [[nodiscard]] const Searcher* fastest() const { return (has_moved_ ? moved_ : home_).get(); }
 
   IndexOptions options;
   MatrixView items;
 
  private:
+  /// An automatic index rents the CPU until the rent would have paid for moving to the GPU.
+  bool wants_moved(const Request& request, Job& job) {
+    if (options.resources.device != Device{} || items.device.is_cuda()) return false;
+    const double seconds = cpu_seconds(items, request.queries.rows, job);
+    constexpr double gpu_round_trip = 200e-6;
+    if (seconds < gpu_round_trip || !request.suits_first_gpu()) return false;
+    const double rent = rent_.fetch_add(seconds) + seconds;
+    if (!has_moved_ && gpu_repays(items, rent, job)) {
+      rent_ = 0;
+      gpu_manages([&] { move_to_gpu(job); });
+    }
+    return has_moved_ && gpu_problem(0).empty();
+  }
+
   // Other threads carry on with the CPU meanwhile.
   void move_to_gpu(Job& job) {
     const std::unique_lock lock(moving_, std::try_to_lock);
     if (!lock || has_moved_) return;
-    moved_.emplace(items, options.metric, Device::cuda(0), false, job);
-    moved_->encode(1, job);
+    auto moved = std::make_unique<Searcher>(items, options.metric, Device::cuda(0), false, job);
+    moved->encode(1, job);
+    moved_ = std::move(moved);
     has_moved_ = true;
   }
 
-  std::optional<Searcher> home_;
-  std::optional<Searcher> moved_;
+  std::unique_ptr<Searcher> home_;
+  std::unique_ptr<Searcher> moved_;
   std::atomic<bool> has_moved_ = false;
   std::atomic<double> rent_ = 0;
   std::mutex moving_;
@@ -189,7 +221,7 @@ void Index::search(const MatrixView& queries, int64_t k, const SearchOutput& out
     knn::check_finite(request.queries, "queries", job);
     return;
   }
-  state_->searcher_for(queries.rows, job).search(request.queries, request.k, request.output, job);
+  state_->search(request, job);
 }
 
 SearchResult Index::search(const MatrixView& queries, int64_t k) const {

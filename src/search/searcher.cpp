@@ -40,6 +40,7 @@ std::vector<Round> plan_rounds(int64_t rows, Pace pace) {
 Searcher::Searcher(const MatrixView& items, Metric metric, Device device, bool copy, Job& job)
     : items_(items), metric_(metric) {
   job.begin("indexing", 0);
+  check_same_gpu(items.device, "items", device);
   if (items.device != device) {
     moved_bytes_ = bytes_of(items);
     const size_t granted = grant_memory(device, moved_bytes_, 0, job);
@@ -100,6 +101,10 @@ int64_t Searcher::room_for(Stage stage, int64_t queries, int64_t k, size_t stagi
   const size_t least = demand.least_bytes() + staging_per_query;
   if (granted >= least) return static_cast<int64_t>((granted - demand.fixed_bytes) / each);
   if (stage != Stage::direct) return 0;
+  if (job.threads() > 1 && !items_.device.is_cuda()) {
+    job.halve_threads();
+    return room_for(stage, queries, k, staging_per_query, held, job);
+  }
   // A call may set a limit that is below what the index already holds.
   const size_t limit = granted > 0 ? held + granted : grant_memory(items_.device, held, 0, job);
   refuse_memory("the search", held + least, limit, items_.device);
@@ -142,6 +147,8 @@ void Searcher::search_batch(const Task& first, size_t held, StageCounts& counts,
 StageCounts Searcher::search(const MatrixView& queries, int64_t k, const SearchOutput& output,
                              Job& job) const {
   const Device device = items_.device;
+  check_same_gpu(queries.device, "queries", device);
+  check_same_gpu(output.device, "results", device);
   const bool stage_in = queries.device != device;
   const bool stage_out = output.device != device;
   const size_t staging = (stage_in ? bytes_of(queries.slice(0, 1)) : 0) +
@@ -153,8 +160,10 @@ StageCounts Searcher::search(const MatrixView& queries, int64_t k, const SearchO
   const int64_t direct_step = room_for(Stage::direct, queries.rows, k, staging, held, job);
   const int64_t guess_step =
       code_bytes_ == 0 ? 0 : room_for(Stage::guess, queries.rows, k, staging, held, job);
-  const Stage first = guess_step > 0 ? Stage::guess : Stage::direct;
-  int64_t step = guess_step > 0 ? guess_step : direct_step;
+  // Streaming all the codes for every query or two is slower than the direct stage.
+  const bool screen = guess_step >= std::min({queries.rows, direct_step, int64_t{4}});
+  const Stage first = screen ? Stage::guess : Stage::direct;
+  int64_t step = screen ? guess_step : direct_step;
   if (staging > 0) {
     const size_t reserve = engine_->demand(Stage::direct, k, job).least_bytes();
     const size_t spare = grant_memory(device, staging * step, held + reserve, job);

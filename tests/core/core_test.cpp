@@ -95,7 +95,32 @@ TEST(Jobs, RunEachTaskOnceAndPassOnExceptions) {
   EXPECT_THROW(job.for_each(1000, job.threads(), fail_once), InputError);
 }
 
+TEST(Jobs, CancellationStopsTasksThatOtherThreadsAreIn) {
+  const Resources resources{.progress = [](const Progress&) { throw InputError("stop"); }};
+  Job job(resources);
+  const auto endless = [&](int64_t /*task*/, int /*worker*/) {
+    while (true) job.advance();
+  };
+  EXPECT_THROW(job.for_each(8, job.threads(), endless), InputError);
+}
+
+TEST(Jobs, SortAsOneThreadWould) {
+  const Resources resources;
+  Job job(resources);
+  std::mt19937 random(1);
+  for (const int count : {0, 1, 2, 3, 1001}) {
+    std::vector<unsigned> values(count);
+    std::ranges::generate(values, [&] { return random() % 50; });
+    std::vector<unsigned> wanted = values;
+    std::ranges::sort(wanted);
+    sort(std::span(values), std::less(), job.threads(), job);
+    EXPECT_EQ(values, wanted);
+  }
+}
+
 TEST(TopK, MergedHalvesEqualAFullSort) {
+  const Resources resources;
+  Job job(resources);
   std::mt19937 random(1);
   for (const int64_t k : {1, 2, 7, 100, 400}) {
     std::vector<Scored> pairs(300);
@@ -106,7 +131,8 @@ TEST(TopK, MergedHalvesEqualAFullSort) {
     halves[0].merge(halves[1]);
     std::ranges::sort(pairs, {}, [](const Scored& pair) { return std::pair(-pair.key, pair.id); });
     pairs.resize(std::min<int64_t>(k, 300));
-    EXPECT_TRUE(std::ranges::equal(halves[0].sorted(), pairs, {}, &Scored::id, &Scored::id)) << k;
+    EXPECT_TRUE(std::ranges::equal(halves[0].sorted(job), pairs, {}, &Scored::id, &Scored::id))
+        << k;
   }
 }
 

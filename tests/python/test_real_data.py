@@ -46,7 +46,9 @@ def case(request, tmp_path_factory):
     paths[0].unlink()
 
 
-@pytest.mark.parametrize("target", ["AMX", "AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "SCALAR"])
+@pytest.mark.parametrize(
+    "target", ["AMX", "AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "EMU128", "SCALAR"]
+)
 def test_each_simd_target_matches_the_reference(case, target, tmp_path):
     paths, wanted = case
     run = subprocess.run(

@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -98,6 +100,7 @@ def test_any_dlpack_tensor_is_read():
         ({"items": ITEMS * 1j}, "complex64"),
         ({"k": 0}, "k is 0"),
         ({"metric": "manhattan"}, "unknown metric 'manhattan'"),
+        ({"metric": None}, "unknown metric 'None'"),
         ({"device": "tpu"}, "unknown device 'tpu'"),
         ({"threads": -2}, "threads is -2"),
         ({"memory_limit": "lots"}, "'lots' is not a size"),
@@ -137,6 +140,21 @@ def test_ctrl_c_stops_a_search_that_has_released_the_gil():
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         ilk.search(ties, ties, 1, device="cpu")
+
+
+@pytest.mark.parametrize("queries", [1, 20_000])
+def test_python_exits_cleanly_while_a_daemon_thread_searches(queries):
+    program = f"""
+import threading, time, numpy as np, ilk
+rows = np.random.default_rng(0).standard_normal((20_000, 32), np.float32)
+def serve(index=ilk.Index(rows, device="cpu")):
+    while True:
+        index.search(rows[:{queries}], 5)
+threading.Thread(target=serve, daemon=True).start()
+time.sleep(0.1)
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 def test_load_reads_files_and_raises_what_open_would(tmp_path):

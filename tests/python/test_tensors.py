@@ -79,6 +79,8 @@ def test_an_automatic_index_moves_to_the_gpu_once_that_pays():
     index = ilk.Index(items, threads=1)
     first = index.search(QUERIES[:1], 7)[1]
     assert index.device == "cpu"
+    index.search(np.tile(QUERIES, (100, 1)), 7, gpu_memory_limit="1M")
+    assert index.device == "cpu"
     many = index.search(np.tile(QUERIES, (100, 1)), 7)[1]
     assert index.device == "cuda:0"
     assert many[0].tolist() == first[0].tolist()

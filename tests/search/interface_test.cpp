@@ -184,6 +184,15 @@ TEST(Search, AnAbsentGpuIsAnErrorThatSaysWhy) {
               ThrowsMessage<DeviceError>(HasSubstr("cannot use cuda:99: " + gpu_problem(99))));
 }
 
+TEST(Search, ALimitThatSuitsOneThreadSuitsAny) {
+  const Matrix items = gaussian(300, 1536, 1);
+  const MatrixView query = items.view().slice(7, 1);
+  for (const int threads : {1, 64}) {
+    const Resources tight{.device = Device::cpu(), .threads = threads, .memory_limit = 600 << 10};
+    EXPECT_THAT(search(items, query, 1, {.resources = tight}).ids, ElementsAre(7));
+  }
+}
+
 TEST(Search, WorksInAChildForkedDuringASearch) {
   const Matrix items = gaussian(20'000, 32, 1);
   const Matrix queries = gaussian(100, 32, 2);

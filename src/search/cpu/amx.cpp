@@ -3,8 +3,6 @@
 
 #include <array>
 
-#include "search/cpu/codes.hpp"
-
 #ifdef __x86_64__
 #include <immintrin.h>
 

@@ -1,12 +1,9 @@
 // The screen's products on Intel's matrix unit, which reads the panels of item codes as they are.
 #pragma once
 
-#include "search/frame.hpp"
+#include "search/cpu/codes.hpp"
 
 namespace ilk::knn {
-
-/// One query's integer products with a group.
-using Dots = std::int32_t[group_rows];
 
 /// The calling thread's tile registers. Needs `uses_amx()`.
 class AmxTiles {

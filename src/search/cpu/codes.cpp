@@ -3,12 +3,18 @@
 
 #include <algorithm>
 
+#include "core/sort.hpp"
 #include "search/cpu/sums.hpp"
 #include "search/kernels.hpp"
 #include "search/layout.hpp"
 
 namespace ilk::knn {
 namespace {
+
+struct KeyedRow {
+  std::uint64_t key;
+  int64_t row;
+};
 
 int encoding_workers(const MatrixView& items, const Job& job) {
   return job.workers_for(static_cast<double>(items.rows * items.columns));
@@ -124,7 +130,11 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
   });
   encoder.frame.unit = unit_for(std::ranges::max(radii));
   const std::span all(sorted.data(), count);
-  job.sort(all);
+  // Equal keys keep the order of their ids, so that the codes do not depend on the threads.
+  const auto before = [](const KeyedRow& a, const KeyedRow& b) {
+    return a.key != b.key ? a.key < b.key : a.row < b.row;
+  };
+  sort(all, before, job.workers_for(20.0 * static_cast<double>(count)), job);
 
   std::vector<std::uint64_t> first_keys(group_count);
   for (int64_t group = 0; group < group_count; ++group) {

@@ -16,6 +16,9 @@ namespace ilk::knn {
 inline constexpr int panel_rows = 16;
 inline constexpr int narrow_chunk_words = 16;
 
+/// One query's integer products with a group.
+using Dots = std::int32_t[group_rows];
+
 struct CodeFormat {
   /// Without VNNI, x86 adds products twice as fast in 16 bits as in 32. Narrow codes are scaled so
   /// that this is exact: in each chunk, the low halves of the words have a norm of at most 181, as

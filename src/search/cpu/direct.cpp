@@ -34,6 +34,7 @@ HWY_INLINE void multiply_panel(const T* panel, const T* const (&rows)[strip_rows
   const hn::ScalableTag<T> tag;
   constexpr int lanes = panel_queries<T> / 2;
 #pragma GCC unroll 12
+  // NOLINTNEXTLINE(modernize-loop-convert): with a range, g++ 12 keeps the sums in memory
   for (int i = 0; i < 2 * strip_rows; ++i) sums[i] = hn::Zero(tag);
   for (int64_t j = first; j < end; ++j) {
     fetch(j);

@@ -17,7 +17,7 @@ class Scan {
     block_.metric = metric;
     block_.dimensions = items.columns;
     block_.queries = std::move(queries);
-    block_.norms.resize(round_up(count, widest_panel), 1);
+    block_.norms.resize(round_up(count, widest_panel));
     block_.thresholds.resize(count, -infinity);
     block_.thresholds.resize(block_.norms.size(), infinity);
     block_.widened = Buffer<double>(count * round_up(items.columns, sum_lanes));
@@ -128,7 +128,7 @@ class DirectPass final : public Pass {
         for (int64_t slice = 1; slice < split_.slices; ++slice) {
           best.merge(scans_[(block * split_.slices) + slice]->best(q - first));
         }
-        write_results(task_.batch, task_.query(q), metric_, best.sorted());
+        write_results(task_.batch, task_.query(q), metric_, best.sorted(job_));
       }
     });
     return {};

@@ -119,7 +119,7 @@ class ScreenPass final : public Pass {
       const float threshold = finalist.shortlist->threshold();
       const double level = finalist.levels.of(metric_, finalist.best.threshold());
       if (level >= threshold) {
-        write_results(task_.batch, task_.query(q), metric_, finalist.best.sorted());
+        write_results(task_.batch, task_.query(q), metric_, finalist.best.sorted(job_));
       } else {
         unproven.push_back({.query = task_.query(q),
                             .threshold = threshold_below(level),

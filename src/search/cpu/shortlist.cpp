@@ -63,7 +63,7 @@ void Shortlist::tighten() {
     kept += (keep_ties ? lower >= bar : lower > bar) ? 1 : 0;
   }
   lower_count_ = kept;
-  threshold_ = std::max(threshold_, kth);
+  raise(kth);
 }
 
 void Shortlist::make_room() {
@@ -91,7 +91,7 @@ void Shortlist::make_room() {
 }
 
 void Shortlist::merge(const Shortlist& other) {
-  threshold_ = std::max(threshold_, other.threshold_);
+  raise(other.threshold_);
   capacity_ += other.capacity_;
   for (const Candidate& candidate : other.candidates()) offer(candidate.position, candidate.level);
 }

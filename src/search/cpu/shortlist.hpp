@@ -1,6 +1,7 @@
 // The items that one query has not yet ruled out, and the threshold that they imply.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,7 @@ class Shortlist {
   Shortlist(int64_t k, int64_t capacity, float threshold);
   static size_t most_bytes(int64_t k, int64_t capacity);
 
+  [[nodiscard]] int64_t k() const { return static_cast<int64_t>(k_); }
   [[nodiscard]] float threshold() const { return threshold_; }
   [[nodiscard]] std::span<const Candidate> candidates() const {
     return {candidates_.data(), count_};
@@ -36,6 +38,8 @@ class Shortlist {
     if (count_ == candidates_.size() || lower_count_ == lowers_.size()) [[unlikely]]
       make_room();
   }
+
+  void raise(float threshold) { threshold_ = std::max(threshold_, threshold); }
 
   /// Takes in the list of the same query for other items.
   void merge(const Shortlist& other);
