@@ -56,6 +56,8 @@ void run_search(Request request) {
   const std::vector inputs{request.items, request.queries.value_or(request.items)};
   io::ResultWriter writer(request.output, inputs, job);
 
+  search({}, {}, request.k, request.search);  // an unusable device shows before any long read
+
   // The queries are the smaller file, so a mistake in them shows at once.
   std::optional<Matrix> queries;
   if (request.queries) queries = load(*request.queries, request.load);
