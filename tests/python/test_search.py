@@ -137,9 +137,12 @@ def test_an_index_owns_a_copy_or_keeps_what_it_borrows_alive():
 
 def test_ctrl_c_stops_a_search_that_has_released_the_gil():
     ties = np.ones((2_000_000, 8), np.float32)  # hours of work
+    # A shell starts background jobs with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         ilk.search(ties, ties, 1, device="cpu")
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.parametrize("queries", [1, 20_000])

@@ -27,8 +27,9 @@ using Vector = decltype(hn::Zero(hn::ScalableTag<T>()));
 template <class T>
 using Tile = Vector<T>[2 * strip_rows];
 
-/// Sums dimensions [first, end), in that order. `fetch(j)` runs once for each.
-template <Metric Kind, class T, class Fetch>
+/// Sums dimensions [first, end), in that order, for one or both of the panel's vectors of queries.
+/// `fetch(j)` runs once for each dimension.
+template <Metric Kind, int Vectors, class T, class Fetch>
 HWY_INLINE void multiply_panel(const T* panel, const T* const (&rows)[strip_rows], int64_t first,
                                int64_t end, Tile<T>& sums, Fetch fetch) {
   const hn::ScalableTag<T> tag;
@@ -41,7 +42,7 @@ HWY_INLINE void multiply_panel(const T* panel, const T* const (&rows)[strip_rows
     const Vector<T> queries[2] = {hn::Load(tag, panel + (2 * j * lanes)),
                                   hn::Load(tag, panel + (2 * j * lanes) + lanes)};
 #pragma GCC unroll 12
-    for (int i = 0; i < 2 * strip_rows; ++i) {
+    for (int i = 0; i < 2 * strip_rows; i += 2 / Vectors) {
       const auto item = hn::Set(tag, rows[i / 2][j]);
       if constexpr (Kind == Metric::l2) {
         // Exact sums must round the square, as the reference does. Other products are exact.
@@ -109,11 +110,16 @@ int64_t screen_strip_as(DirectBlock& block, const Strip& strip) {
   int64_t survivors = 0;
   HWY_ALIGN float sums[strip_rows * width];
   for (int64_t first = 0; first < queries; first += width) {
+    const float* panel = &block.float_panels[first * dimensions];
+    const auto fetch = [ahead = strip.ahead, step = strip.ahead_step](int64_t j) {
+      __builtin_prefetch(ahead + (j * step));
+    };
     Tile<float> tile;
-    multiply_panel<Kind>(&block.float_panels[first * dimensions], strip.rows, 0, dimensions, tile,
-                         [ahead = strip.ahead, step = strip.ahead_step](int64_t j) {
-                           __builtin_prefetch(ahead + (j * step));
-                         });
+    if (queries - first > width / 2) {
+      multiply_panel<Kind, 2>(panel, strip.rows, 0, dimensions, tile, fetch);
+    } else {
+      multiply_panel<Kind, 1>(panel, strip.rows, 0, dimensions, tile, fetch);
+    }
     store_tile(tile, sums);
     for (int r = 0; r < strip.count; ++r) {
       const auto reaches = [&](int64_t q) {
@@ -144,7 +150,7 @@ HWY_INLINE void sum_panel(const double* panel, const double* const (&rows)[strip
   for (int i = 0; i < sum_lanes; ++i) {
     const int64_t end = first + ((dimensions + sum_lanes - 1 - lane_order[i]) >> 5);
     Tile<double> tile;
-    multiply_panel<Kind>(panel, rows, first, end, tile, [](int64_t /*j*/) {});
+    multiply_panel<Kind, 2>(panel, rows, first, end, tile, [](int64_t /*j*/) {});
     first = end;
     for (int done = i; done % 2 == 1; done /= 2) {
       stack -= strip_rows * width;
