@@ -138,6 +138,14 @@ __device__ void rescore(const Lists& lists, const QueryState& state, Entry* entr
 /// The top half of a key's ordered bits, which is enough to select by.
 __device__ unsigned rough_key(const Entry& entry) { return ordered_bits(entry.key) >> 32; }
 
+/// A level that k of `count` rough keys reach, found without sorting them.
+template <class KeyOf>
+__device__ double rough_level(const Lists& lists, const QueryState& state, int count,
+                              KeyOf key_of) {
+  const std::uint64_t kth = cuda::kth_largest(count, lists.k, key_of);
+  return state.levels.of(lists.metric, from_ordered_bits(kth << 32));
+}
+
 /// Rescores a refined list, and returns how many entries it then has.
 __device__ int rescore_refined(const Lists& lists, const Codes& codes, const QueryState& state) {
   Entry* entries = lists.of(blockIdx.x);
@@ -160,9 +168,8 @@ __device__ int rescore_refined(const Lists& lists, const Codes& codes, const Que
     const unsigned least = cuda::kth_largest(
         state.kept, likeliest, [&](int i) { return ordered_bits(entries[i].level.lower); });
     rescore_if([&](Estimate estimated) { return ordered_bits(estimated.lower) >= least; });
-    const std::uint64_t kth = cuda::kth_largest(
-        state.kept, lists.k, [&](int i) { return entries[i].id < 0 ? rough_key(entries[i]) : 0; });
-    level = state.levels.of(lists.metric, from_ordered_bits(kth << 32));
+    level = rough_level(lists, state, state.kept,
+                        [&](int i) { return entries[i].id < 0 ? rough_key(entries[i]) : 0; });
   }
   rescore_if([&](Estimate estimated) { return estimated.upper >= level; });
   const int count =
@@ -212,12 +219,15 @@ __global__ void __launch_bounds__(1024, 1) settle_kernel(Lists lists, Codes code
   if (state.count != state.kept) refine(lists, codes, caution, state);
   Entry* entries = lists.of(blockIdx.x);
   const int count = rescore_refined(lists, codes, state);
+  const bool whole = state.outcome == Outcome::proven && count >= lists.k;
   double level = -infinity;
-  if (count >= lists.k) {
+  if (whole) {
     keep_best(entries, count, lists.k);
     level = state.levels.of(lists.metric, entries[lists.k - 1].key);
+  } else if (count >= lists.k) {
+    level = rough_level(lists, state, count, [&](int i) { return rough_key(entries[i]); });
   }
-  if (state.outcome == Outcome::proven && count >= lists.k && level >= state.threshold) {
+  if (whole && level >= state.threshold) {
     write_results(lists, state.query, entries);
   } else if (threadIdx.x == 0) {
     stored.outcome = Outcome::unproven;
@@ -238,7 +248,11 @@ __global__ void __launch_bounds__(1024, 1) merge_kernel(Lists lists, bool last) 
         lists, state, entries + state.kept, count - state.kept,
         [](const Entry& entry) { return entry.id; },
         [](Entry& entry, int64_t, double key) { entry.key = key; });
-    keep_best(entries, count, lists.k);
+    // Later rounds have higher ids, so a key that only ties loses. That spares sorting the ties.
+    const int better =
+        cuda::keep_if(entries + state.kept, count - state.kept,
+                      [&](const Entry& entry) { return entry.key > state.least_key; });
+    keep_best(entries, state.kept + better, lists.k);
     if (threadIdx.x == 0) {
       stored.count = stored.kept = lists.k;
       stored.least_key = entries[lists.k - 1].key;
