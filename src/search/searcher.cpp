@@ -13,7 +13,7 @@ namespace ilk::knn {
 namespace {
 
 /// The slack allows for rounding errors that all point one way. Real ones are independent, and
-/// add up to about 1 / sqrt(2d) of it. Guessing five times that fails about one query in a million.
+/// add up to about 1 / sqrt(2d) of it. The guess allows five times that.
 float likely_caution(int64_t dimensions) {
   return std::min(1.0F, 3.5F / std::sqrt(static_cast<float>(dimensions)));
 }
