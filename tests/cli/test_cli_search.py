@@ -106,7 +106,7 @@ def test_bad_input_names_its_file_and_leaves_no_output(ilk, arguments, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "Usage"),
+        ("", "ilk [OPTIONS] [SUBCOMMAND]"),
         ("find", "find"),
         ("search", "ITEMS is required"),
         ("search a b c", "not expected: c"),
@@ -134,7 +134,7 @@ def test_bad_usage_exits_with_2(ilk, line, message):
 @pytest.mark.parametrize("line", ["--help", "search --help"])
 def test_the_example_in_the_help_runs(ilk, line):
     np.save("items.npy", np.float32([[1, 0]]))
-    ilk(ilk(line).stdout.split("Example:\n  ilk ")[1])
+    ilk(ilk(line).stdout.split("Example:")[1].strip().removeprefix("ilk "))
     assert Path("top.tsv").read_text() == HEADER + "0\t0\t0\t1\n"
 
 

@@ -46,19 +46,24 @@ def case(request, tmp_path_factory):
     paths[0].unlink()
 
 
-@pytest.mark.parametrize(
-    "target", ["AMX", "AVX3_DL", "AVX3", "AVX2", "SSE4", "SSSE3", "EMU128", "SCALAR"]
-)
-def test_each_simd_target_matches_the_reference(case, target, tmp_path):
-    paths, wanted = case
-    run = subprocess.run(
-        [sys.executable, "-c", SEARCH, *paths, tmp_path / "found.npz"],
+def run_on(target, program, *arguments):
+    return subprocess.run(
+        [sys.executable, "-c", program, *arguments],
         env={**os.environ, "ILK_SIMD": target},
         capture_output=True,
         text=True,
     )
-    if "but this CPU runs" in run.stderr:
-        pytest.skip(f"this CPU or build has no {target}")
+
+
+def simd_targets():
+    refusal = run_on("unknown", "import ilk; ilk.info()").stderr
+    return refusal.split("but this CPU runs ")[1].strip().split(", ")
+
+
+@pytest.mark.parametrize("target", simd_targets())
+def test_each_simd_target_matches_the_reference(case, target, tmp_path):
+    paths, wanted = case
+    run = run_on(target, SEARCH, *paths, tmp_path / "found.npz")
     assert run.returncode == 0, run.stderr
     with np.load(tmp_path / "found.npz") as found:
         scores, ids, used = found.values()
