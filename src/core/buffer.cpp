@@ -2,32 +2,28 @@
 #include "core/buffer.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/pages.hpp"
 #include "ilk/error.hpp"
 #include "ilk/matrix.hpp"
 
 namespace ilk {
 
 std::shared_ptr<void> allocate_host(size_t bytes) {
-  const auto refuse = [&] {
-    throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
-  };
   // malloc would keep larger buffers after they are freed, beyond any limit.
-  if (bytes < size_t{256} << 10) {
-    constexpr size_t cache_line = 64;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, cache_line, std::max(bytes, cache_line)) != 0) refuse();
-    return {memory, std::free};
+  if (bytes >= size_t{256} << 10) {
+    const auto pages = std::make_shared<Pages>();
+    pages->resize(bytes);
+    return {pages, pages->data()};
   }
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) refuse();
-  // Rescoring reads rows at random, which on small pages costs a TLB miss each. Only a hint.
-  static_cast<void>(madvise(pages, bytes, MADV_HUGEPAGE));
-  return {pages, [bytes](void* mapped) { munmap(mapped, bytes); }};
+  constexpr size_t cache_line = 64;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, cache_line, std::max(bytes, cache_line)) != 0)
+    refuse_allocation(bytes);
+  return {memory, std::free};
 }
 
 namespace {

@@ -1,4 +1,4 @@
 target_sources(ilk PRIVATE cells.cpp csv.cpp csv_layout.cpp decoder.cpp descriptor.cpp format.cpp
-                           fvecs.cpp lines.cpp load.cpp npy.cpp output_file.cpp pages.cpp
+                           fvecs.cpp lines.cpp load.cpp npy.cpp output_file.cpp
                            result_writer.cpp source.cpp)
 target_link_libraries(ilk PRIVATE ZLIB::ZLIB PkgConfig::zstd)

@@ -1,9 +1,9 @@
 // Chooses a file's reader and gathers its rows into one matrix.
 #include <algorithm>
 
+#include "core/pages.hpp"
 #include "ilk/io.hpp"
 #include "io/format.hpp"
-#include "io/pages.hpp"
 #include "io/reader.hpp"
 
 namespace ilk {

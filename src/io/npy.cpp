@@ -6,9 +6,9 @@
 #include <cstring>
 #include <vector>
 
+#include "core/pages.hpp"
 #include "ilk/matrix.hpp"
 #include "io/cells.hpp"
-#include "io/pages.hpp"
 #include "io/reader.hpp"
 
 namespace ilk::io {

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "search/cpu/amx.hpp"
 #include "search/cpu/codes.hpp"
 #include "search/cpu/shortlist.hpp"
 
@@ -12,7 +13,7 @@ namespace ilk::knn {
 /// loop over the queries is vectorised.
 struct QueryBlock {
   static constexpr int most = 256;
-  static constexpr int spare_queries = 32;
+  static constexpr int spare_queries = AmxTiles::queries;
 
   void add(const EncodedQuery& query, Shortlist* shortlist) {
     const QueryBound& bound = query.bound;

@@ -1,5 +1,5 @@
 // Grows a mapping with mremap, which moves page tables instead of bytes.
-#include "io/pages.hpp"
+#include "core/pages.hpp"
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -9,7 +9,11 @@
 #include "ilk/error.hpp"
 #include "ilk/resources.hpp"
 
-namespace ilk::io {
+namespace ilk {
+
+void refuse_allocation(size_t bytes) {
+  throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
+}
 
 Pages::~Pages() {
   if (data_ != nullptr) static_cast<void>(munmap(data_, size_));
@@ -28,12 +32,11 @@ void Pages::resize(size_t bytes) {
   void* memory = data_ != nullptr ? mremap(data_, size_, bytes, MREMAP_MAYMOVE)
                                   : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
-    throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
-  }
+  if (memory == MAP_FAILED) refuse_allocation(bytes);
   data_ = static_cast<char*>(memory);
   size_ = bytes;
-  if (large) static_cast<void>(madvise(data_, size_, MADV_HUGEPAGE));  // only a hint
+  // Rescoring reads rows at random, which on small pages costs a TLB miss each. Only a hint.
+  if (large) static_cast<void>(madvise(data_, size_, MADV_HUGEPAGE));
 }
 
-}  // namespace ilk::io
+}  // namespace ilk

@@ -1,4 +1,4 @@
-// Host memory that grows without being copied, for input whose length is not known or not trusted.
+// Host memory mapped from the system. It grows without being copied, and freeing it gives it back.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,9 @@
 
 #include "core/numbers.hpp"
 
-namespace ilk::io {
+namespace ilk {
+
+[[noreturn]] void refuse_allocation(size_t bytes);
 
 class Pages {
  public:
@@ -26,4 +28,4 @@ class Pages {
   size_t size_ = 0;
 };
 
-}  // namespace ilk::io
+}  // namespace ilk
