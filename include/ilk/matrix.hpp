@@ -1,10 +1,11 @@
-// Dense row-major matrices: a view that borrows memory, and a matrix that owns it.
+// Dense matrices: a view that borrows memory, and a matrix that owns it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "ilk/resources.hpp"
 
@@ -13,64 +14,109 @@ namespace ilk {
 /// The longest row that any job or file reader accepts.
 inline constexpr std::int64_t max_dimensions = std::int64_t{1} << 20;
 
-enum class ElementType : std::uint8_t { float32 };
+/// Saved indexes store these numbers, so new types go at the end.
+enum class ElementType : std::uint8_t { float32, float64, float16, bfloat16, int8, uint8, int32 };
 
-constexpr std::size_t size_of(ElementType /*type*/) { return sizeof(float); }
+/// IEEE 754 binary16.
+struct Float16 {
+  std::uint16_t bits;
+};
 
-/// Rows of numbers in host or GPU memory. The elements of one row are adjacent.
+/// The upper half of a float32.
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
+constexpr ElementType type_of(const float* /*values*/) { return ElementType::float32; }
+constexpr ElementType type_of(const double* /*values*/) { return ElementType::float64; }
+constexpr ElementType type_of(const Float16* /*values*/) { return ElementType::float16; }
+constexpr ElementType type_of(const BFloat16* /*values*/) { return ElementType::bfloat16; }
+constexpr ElementType type_of(const std::int8_t* /*values*/) { return ElementType::int8; }
+constexpr ElementType type_of(const std::uint8_t* /*values*/) { return ElementType::uint8; }
+constexpr ElementType type_of(const std::int32_t* /*values*/) { return ElementType::int32; }
+
+constexpr std::size_t size_of(ElementType type) {
+  if (type == ElementType::float64) return 8;
+  if (type == ElementType::float16 || type == ElementType::bfloat16) return 2;
+  return type == ElementType::int8 || type == ElementType::uint8 ? 1 : 4;
+}
+
+/// Reads a name such as "float16", in any letter case.
+ElementType parse_element_type(std::string_view text);
+std::string_view to_string(ElementType type);
+
+/// Rows of numbers in host or GPU memory. Strides count elements, and may be zero or negative.
 struct MatrixView {
   const void* data = nullptr;
   ElementType type = ElementType::float32;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  std::int64_t row_stride = 0;  ///< in elements
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 1;
   Device device = Device::cpu();
 
   MatrixView() = default;
-  MatrixView(const float* values, std::int64_t row_count, std::int64_t column_count,
-             Device location = Device::cpu())
+  MatrixView(const void* values, ElementType element_type, std::int64_t row_count,
+             std::int64_t column_count, Device location = Device::cpu())
       : data(values),
+        type(element_type),
         rows(row_count),
         columns(column_count),
         row_stride(column_count),
         device(location) {}
+  template <class T = float>
+  MatrixView(const T* values, std::int64_t row_count, std::int64_t column_count,
+             Device location = Device::cpu())
+      : MatrixView(values, type_of(values), row_count, column_count, location) {}
+  MatrixView(std::nullptr_t, std::int64_t row_count, std::int64_t column_count,
+             Device location = Device::cpu())
+      : MatrixView(nullptr, ElementType::float32, row_count, column_count, location) {}
 
-  template <class T>
+  /// The first element of a row.
+  template <class T = void>
   [[nodiscard]] const T* row(std::int64_t index) const {
-    return static_cast<const T*>(data) + (index * row_stride);
+    const void* start = static_cast<const std::byte*>(data) +
+                        (index * row_stride * static_cast<std::int64_t>(size_of(type)));
+    return static_cast<const T*>(start);
   }
 
   /// `count` rows from `first`, taking every `step`-th.
   [[nodiscard]] MatrixView slice(std::int64_t first, std::int64_t count,
                                  std::int64_t step = 1) const {
     MatrixView part = *this;
-    part.data = static_cast<const std::byte*>(data) +
-                (first * row_stride * static_cast<std::int64_t>(size_of(type)));
+    part.data = row(first);
     part.rows = count;
     part.row_stride = row_stride * step;
     return part;
   }
 };
 
-/// A contiguous matrix that keeps its memory alive. Copies share that memory.
+/// A contiguous row-major matrix that keeps its memory alive. Copies share that memory.
 class Matrix {
  public:
   Matrix() = default;
-  /// Uninitialised float32 rows in host memory.
-  Matrix(std::int64_t rows, std::int64_t columns);
+  /// Uninitialised rows in host memory.
+  Matrix(std::int64_t rows, std::int64_t columns, ElementType type = ElementType::float32);
   /// Takes over `storage`, which holds the rows on `device`.
   Matrix(std::shared_ptr<void> storage, std::int64_t rows, std::int64_t columns,
-         Device device = Device::cpu());
+         Device device = Device::cpu(), ElementType type = ElementType::float32);
 
   [[nodiscard]] std::int64_t rows() const { return view_.rows; }
   [[nodiscard]] std::int64_t columns() const { return view_.columns; }
-  [[nodiscard]] std::span<float> values() const {
-    return {static_cast<float*>(storage_.get()), static_cast<std::size_t>(rows() * columns())};
+  [[nodiscard]] ElementType type() const { return view_.type; }
+  [[nodiscard]] void* data() const { return storage_.get(); }
+  /// Throws `InputError` unless the elements are of type `T`.
+  template <class T = float>
+  [[nodiscard]] std::span<T> values() const {
+    if (type_of(static_cast<T*>(data())) != type()) refuse_type(type_of(static_cast<T*>(data())));
+    return {static_cast<T*>(data()), static_cast<std::size_t>(rows() * columns())};
   }
   [[nodiscard]] const MatrixView& view() const { return view_; }
   operator const MatrixView&() const { return view_; }  // NOLINT(google-explicit-constructor)
 
  private:
+  [[noreturn]] void refuse_type(ElementType asked) const;
+
   std::shared_ptr<void> storage_;
   MatrixView view_;
 };

@@ -33,7 +33,7 @@ std::size_t parse_bytes(std::string_view text);
 std::string format_bytes(std::size_t bytes);
 
 struct Progress {
-  std::string_view step;  ///< "reading", "indexing", "searching" or "writing"
+  std::string_view step;  ///< "reading", "indexing", "searching", "checking" or "writing"
   double done = 0;
   double total = 0;  ///< in the unit of `done`; 0 where it is unknown
 };
@@ -51,6 +51,8 @@ struct Resources {
   /// Called about twenty times a second, always on the thread that started the job. To stop the
   /// job, throw: it frees what it holds and lets the exception through.
   std::function<void(const Progress&)> progress{};
+  /// Where a job spills what does not fit in memory. Empty takes `TMPDIR`, or else /tmp.
+  std::string temp_dir{};
 };
 
 }  // namespace ilk

@@ -1,5 +1,5 @@
-target_sources(ilk PRIVATE buffer.cpp job.cpp machine.cpp pages.cpp plugin.cpp resources.cpp
-                           simd.cpp transfer.cpp)
+target_sources(ilk PRIVATE buffer.cpp elements.cpp job.cpp machine.cpp matrix.cpp pages.cpp
+                           plugin.cpp resources.cpp simd.cpp transfer.cpp)
 
 # The library and the plug-in exchange C++ objects, so they must be built from the same headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/ilk/*.hpp

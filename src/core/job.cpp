@@ -94,7 +94,7 @@ void Job::begin(std::string_view step, double total) {
 }
 
 void Job::advance(double units) {
-  if (stopping_) throw Cancelled();
+  if (stopping_ || cancelled_) throw Cancelled();
   if (!resources_.progress) return;
   const double done = done_.fetch_add(units) + units;
   if (std::this_thread::get_id() != owner_) return;

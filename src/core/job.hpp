@@ -29,6 +29,9 @@ class Job {
   /// due. The callback cancels by throwing, so long loops call this every few milliseconds.
   void advance(double units = 0);
 
+  /// From any thread: makes every later `advance` throw `Cancelled`.
+  void cancel() { cancelled_ = true; }
+
   /// Runs `body(task, worker)` for each task, with `worker` below `workers`, which is at most
   /// `threads()`. An exception stops the other tasks at their next `advance`, and is rethrown here.
   void for_each(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body);
@@ -44,6 +47,7 @@ class Job {
   double total_ = 0;
   std::atomic<double> done_ = 0;
   std::atomic<bool> stopping_ = false;  ///< a task has thrown
+  std::atomic<bool> cancelled_ = false;
   std::chrono::nanoseconds next_report_;
 };
 

@@ -100,7 +100,7 @@ SearchResult collect(const MatrixView& queries, int64_t k, int64_t items, Search
 }  // namespace
 
 void search(const MatrixView& given_items, const MatrixView& queries, int64_t k,
-            const SearchOutput& output, const SearchOptions& options) {
+            const SearchOutput& output, const SearchOptions& options, const Filter& /*filter*/) {
   Job job(options.resources);
   const MatrixView items = knn::checked_view(given_items, "items");
   const Request request(items, queries, k, output);
@@ -125,7 +125,7 @@ void search(const MatrixView& given_items, const MatrixView& queries, int64_t k,
 }
 
 SearchResult search(const MatrixView& items, const MatrixView& queries, int64_t k,
-                    const SearchOptions& options) {
+                    const SearchOptions& options, const Filter& /*filter*/) {
   return collect(queries, k, items.rows,
                  [&](const SearchOutput& output) { search(items, queries, k, output, options); });
 }
@@ -207,14 +207,14 @@ class Index::State {
   std::mutex moving_;
 };
 
-Index::Index(const MatrixView& items, const IndexOptions& options)
-    : state_(std::make_unique<State>(items, options)) {}
+Index::Index(const RowInput& items, const IndexOptions& options)
+    : state_(std::make_unique<State>(items.view, options)) {}
 Index::Index(Index&&) noexcept = default;
 Index& Index::operator=(Index&&) noexcept = default;
 Index::~Index() = default;
 
 void Index::search(const MatrixView& queries, int64_t k, const SearchOutput& output,
-                   const Resources& resources) const {
+                   const Resources& resources, const Filter& /*filter*/) const {
   Job job(resources);
   const Request request(state_->items, queries, k, output);
   if (request.empty()) {
@@ -224,7 +224,7 @@ void Index::search(const MatrixView& queries, int64_t k, const SearchOutput& out
   state_->search(request, job);
 }
 
-SearchResult Index::search(const MatrixView& queries, int64_t k) const {
+SearchResult Index::search(const MatrixView& queries, int64_t k, const Filter& /*filter*/) const {
   return collect(queries, k, size(), [&](const SearchOutput& output) {
     search(queries, k, output, state_->options.resources);
   });
