@@ -17,6 +17,8 @@ dependencies:
   - pip
   - pkg-config
   - python=3.12
+  - simdjson
   - tbb-devel
+  - xxhash
   - zlib
   - zstd
