@@ -1,2 +1,2 @@
-ilk_add_test(io_test binary_test.cpp csv_test.cpp output_test.cpp source_test.cpp)
+ilk_add_test(io_test binary_test.cpp csv_test.cpp output_test.cpp progress_test.cpp source_test.cpp)
 target_link_libraries(io_test PRIVATE ZLIB::ZLIB PkgConfig::zstd)
