@@ -6,13 +6,12 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
 #include "io/cells.hpp"
 
 namespace ilk::io {
 namespace {
 
-using Names = std::vector<std::string_view>;
+using Header = std::vector<std::string_view>;
 
 struct Row {
   const SampleLine* line;
@@ -25,7 +24,6 @@ struct Row {
   }
 };
 
-bool is_number(std::string_view cell) { return parse_number(cell).has_value(); }
 bool is_fraction(std::string_view cell) {
   return is_number(cell) && cell.find_first_of(".,") != std::string_view::npos;
 }
@@ -43,13 +41,6 @@ bool numbers_rows(std::span<const Row> rows, size_t column) {
   std::vector<std::string_view> cells;
   for (const Row& row : rows) cells.push_back(row.cell(column));
   return cells.size() >= 3 && (counts_from(0, cells) || counts_from(1, cells));
-}
-
-bool names_labels(std::string_view name) {
-  const std::string lower = ascii_lower(name);
-  return is_one_of(name,
-                   {"#", "id", "ids", "idx", "index", "name", "uuid", "word", "unnamed: 0"}) ||
-         lower.ends_with("_id") || lower.ends_with(" id") || name.ends_with("Id");
 }
 
 // The separator that yields the most numbers, and the fewest other cells among them. A tie goes
@@ -83,9 +74,12 @@ char find_separator(std::span<const SampleLine> sample, Job& job) {
 
 class Table {
  public:
-  Table(std::span<const SampleLine> sample, char separator, std::optional<bool> header,
+  Table(std::span<const SampleLine> sample, char separator, const LoadOptions& options,
         const Lines& lines)
-      : separator_(separator), header_(header), lines_(lines) {
+      : separator_(separator),
+        header_(options.header),
+        id_column_(options.id_column),
+        lines_(lines) {
     for (const SampleLine& line : sample) {
       auto cells = split(line.text, separator);
       if (cells.empty()) lines.refuse(line.number, "the row's only value is missing");
@@ -99,11 +93,23 @@ class Table {
       skip_text();
       find_names();
     }
-    return {.separator = separator_, .first_row = first_, .roles = find_roles()};
+    CsvLayout layout{.separator = separator_, .first_row = first_};
+    if (!id_column_.empty()) {
+      layout.name_column = column_called(id_column_, names_, width(), *rows_[0].line, lines_);
+    }
+    layout.roles = find_roles(layout.name_column);
+    layout.columns = std::ranges::count(layout.roles, Role::value);
+    std::vector<size_t> labels;
+    for (size_t column = 0; column < width(); ++column) {
+      if (layout.roles[column] == Role::label) labels.push_back(column);
+    }
+    if (!layout.name_column) layout.name_column = best_name_column(labels, names_);
+    return layout;
   }
 
  private:
   [[nodiscard]] std::span<const Row> body() const { return std::span(rows_).subspan(first_); }
+  [[nodiscard]] size_t width() const { return names_.empty() ? body()[0].width() : names_.size(); }
   [[noreturn]] void refuse(const Row& row, std::string_view problem) const {
     lines_.refuse(row.line->number, problem);
   }
@@ -172,7 +178,7 @@ class Table {
     std::string_view comment = body()[0].line->comment_above;
     if (!comment.starts_with('#')) return false;
     if (separator_ == ' ' || !comment.substr(1).starts_with(separator_)) comment.remove_prefix(1);
-    const Names names = split(comment, separator_);
+    const Header names = split(comment, separator_);
     if (names.size() != body()[0].width() || std::ranges::any_of(names, is_number)) return false;
     // Prose splits at spaces too, so there it takes the caller's word or a first name like `id`.
     if ((separator_ == ' ' || names.size() == 1) && !header_ && !names_labels(names[0]))
@@ -201,7 +207,7 @@ class Table {
         (header_ && (first_ == 0 || numbered || !std::ranges::all_of(row.cells, is_number)))) {
       names_ = row.cells;
       if (no_corner) names_.insert(names_.begin(), "");
-      if (indexed) names_[0] = "id";
+      if (indexed && !names_labels(corner)) index_column_ = true;
       ++first_;
     } else if (numbered && !below.empty()) {
       refuse(row, fmt::format("{} may be data, or column numbers as pandas writes them: say which "
@@ -210,17 +216,20 @@ class Table {
     }
   }
 
-  [[nodiscard]] std::vector<Role> find_roles() const {
-    std::vector<Role> roles(names_.empty() ? body()[0].width() : names_.size(), Role::value);
+  [[nodiscard]] std::vector<Role> find_roles(std::optional<size_t> id_column) const {
+    std::vector<Role> roles(width(), Role::value);
     size_t margin = 0;
     const auto is_empty = [&](const Row& row) { return row.cell(margin).empty(); };
-    while (margin < roles.size() && (names_.empty() ? body().size() > 1 : names_[margin].empty()) &&
+    while (!index_column_ && margin < roles.size() &&
+           (names_.empty() ? body().size() > 1 : names_[margin].empty()) &&
            std::ranges::all_of(body(), is_empty)) {
       roles[margin++] = Role::margin;
     }
     for (size_t column = margin; column < names_.size(); ++column) {
       const std::string_view name = names_[column];
-      if (names_labels(name) || (name.empty() && column == margin) || holds_words(column)) {
+      if (column == id_column) continue;
+      if (names_labels(name) || (column == margin && (name.empty() || index_column_)) ||
+          holds_words(column)) {
         roles[column] = Role::label;
       } else if (is_one_of(name, {"label", "class", "target", "category", "cluster"})) {
         lines_.refuse(rows_[first_ - std::min<size_t>(first_, 1)].line->number,
@@ -229,9 +238,33 @@ class Table {
                                   in_quotes(name)));
       }
     }
-    if (!header_ && margin < roles.size() && roles[margin] == Role::value)
+    if (id_column) {
+      roles[*id_column] = Role::other;
+    } else if (names_.empty() && margin + 1 < roles.size() && holds_ids(margin)) {
+      roles[margin] = Role::label;
+    }
+    if (!header_ && !id_column && margin < roles.size() && roles[margin] == Role::value)
       check_not_row_numbers(margin);
     return roles;
+  }
+
+  // Without a header, only the first column can hold ids. Some may resemble numbers, as hashes do.
+  [[nodiscard]] bool holds_ids(size_t column) const {
+    const Row& top = body()[0];
+    const auto numbers = std::span(top.cells).subspan(column + 1);
+    const bool numbered = numbers.size() > 1 && has_fractions(body().subspan(1)) &&
+                          counts_from(parse_count(numbers[0]).value_or(0), numbers) &&
+                          (numbers[0] != "1" || numbers.size() >= 8);
+    if (!header_ && (numbered || (names_labels(top.cell(column)) && body().size() > 1)))
+      return false;
+    int64_t words = 0;
+    for (const Row& row : body()) {
+      const std::string_view cell = row.cell(column);
+      if (is_one_of(cell, {"true", "false", "yes", "no"})) continue;
+      const bool hash = cell.size() >= 16 && cell.find_first_of("., ") == std::string_view::npos;
+      words += !cell.empty() && (!resembles_number(cell) || (hash && !is_number(cell))) ? 1 : 0;
+    }
+    return 4 * words > 3 * std::ssize(body());
   }
 
   // One row alone could hold a typo, and truth values may be meant as 0 and 1.
@@ -248,25 +281,28 @@ class Table {
   void check_not_row_numbers(size_t column) const {
     if (!numbers_rows(body(), column) || !has_fractions(body())) return;
     refuse(body()[0], fmt::format("the first column counts up from {} and may number the rows: "
-                                  "name it id in a header to skip it, or keep it with --{}header "
-                                  "(header= in Python)",
+                                  "take it for ids with --id-column, or keep it with --{}header "
+                                  "(id_column= or header= in Python)",
                                   body()[0].cell(column), names_.empty() ? "no-" : ""));
   }
 
   char separator_;
   std::optional<bool> header_;
+  std::string_view id_column_;
   const Lines& lines_;
   std::vector<Row> rows_;
-  size_t first_ = 0;  ///< the first row of data
-  Names names_;       ///< empty without a header
+  size_t first_ = 0;           ///< the first row of data
+  bool index_column_ = false;  ///< the first column is an index, whatever its name
+  Header names_;               ///< empty without a header
 };
 
 }  // namespace
 
-CsvLayout find_layout(std::span<const SampleLine> sample, std::optional<bool> header,
+CsvLayout find_layout(std::span<const SampleLine> sample, const LoadOptions& options,
                       const Lines& lines) {
   if (sample.empty()) return {};
-  return Table(sample, find_separator(sample, lines.job()), header, lines).layout();
+  if (auto layout = find_vector_layout(sample, options, lines)) return *layout;
+  return Table(sample, find_separator(sample, lines.job()), options, lines).layout();
 }
 
 }  // namespace ilk::io

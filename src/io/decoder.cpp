@@ -77,7 +77,7 @@ class ZstdDecoder final : public Decoder {
 }  // namespace
 
 std::unique_ptr<Decoder> decoder_for(std::string_view magic) {
-  if (magic.starts_with("\x1f\x8b")) return std::make_unique<GzipDecoder>();
+  if (magic.starts_with("\x1f\x8b\x08")) return std::make_unique<GzipDecoder>();
   // pzstd starts with a skippable frame.
   if (magic.starts_with("\x28\xb5\x2f\xfd") || magic.starts_with("\x50\x2a\x4d\x18")) {
     return std::make_unique<ZstdDecoder>();

@@ -53,6 +53,18 @@ size_t Descriptor::read_some(std::span<char> to, std::optional<int64_t> offset) 
   }
 }
 
+size_t Descriptor::read_at(std::span<char> to, int64_t offset) const {
+  size_t filled = 0;
+  while (filled < to.size()) {
+    const ssize_t count =
+        pread(number_, &to[filled], to.size() - filled, offset + static_cast<int64_t>(filled));
+    if (count == 0) break;
+    if (count < 0 && !should_retry()) refuse_file(name_, "read");
+    if (count > 0) filled += static_cast<size_t>(count);
+  }
+  return filled;
+}
+
 void Descriptor::write(std::string_view bytes) {
   // A pipe that polls as writable promises room for PIPE_BUF bytes; more could block.
   const size_t piece = is_regular() ? bytes.size() : PIPE_BUF;

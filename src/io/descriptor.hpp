@@ -32,6 +32,8 @@ class Descriptor {
 
   /// Returns 0 only at the end. With an offset it leaves the file's position as it is.
   size_t read_some(std::span<char> to, std::optional<int64_t> offset = {});
+  /// Fills `to` unless the file ends first. Any thread may call it, and it reports no progress.
+  [[nodiscard]] size_t read_at(std::span<char> to, int64_t offset) const;
   void write(std::string_view bytes);
 
  private:

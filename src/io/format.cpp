@@ -1,4 +1,4 @@
-// The table of suffixes.
+// The table of formats and suffixes.
 #include "io/format.hpp"
 
 #include <fmt/format.h>
@@ -8,53 +8,76 @@
 
 #include "core/text.hpp"
 #include "ilk/error.hpp"
+#include "io/cells.hpp"
 
 namespace ilk::io {
 namespace {
 
-std::optional<Format> format_named(std::string_view name) {
-  if (name == "npy") return Format::npy;
-  if (name == "fvecs") return Format::fvecs;
-  if (name == "csv" || name == "tsv" || name == "txt") return Format::csv;
-  return {};
-}
+constexpr auto formats = std::to_array<Format>({{"npy", Family::npy},
+                                                {"fvecs", Family::vecs},
+                                                {"ivecs", Family::vecs, ElementType::int32},
+                                                {"bvecs", Family::vecs, ElementType::uint8},
+                                                {"fbin", Family::bin},
+                                                {"f16bin", Family::bin, ElementType::float16},
+                                                {"u8bin", Family::bin, ElementType::uint8},
+                                                {"i8bin", Family::bin, ElementType::int8},
+                                                {"ibin", Family::bin, ElementType::int32},
+                                                {"safetensors", Family::safetensors},
+                                                {"word2vec", Family::word2vec},
+                                                {"glove", Family::glove},
+                                                {"csv", Family::csv}});
 
 bool is_compression(std::string_view suffix) { return suffix == "gz" || suffix == "zst"; }
 
-// Formats that ilk neither reads nor writes. Some would pass for one that it does: ivecs for fvecs.
-bool is_foreign(std::string_view suffix) {
-  constexpr auto suffixes = std::to_array<std::string_view>(
-      {"arrow", "bin",   "bvecs",       "bz2",   "fbin",  "feather", "h5",     "hdf5", "i8bin",
-       "ibin",  "ivecs", "json",        "jsonl", "mat",   "mtx",     "ndjson", "npz",  "parquet",
-       "pkl",   "pt",    "safetensors", "tar",   "u8bin", "xls",     "xlsx",   "xz",   "zip"});
-  return std::ranges::find(suffixes, suffix) != suffixes.end();
-}
-
 }  // namespace
 
+std::span<const Format> all_formats() { return formats; }
+
 Format parse_format(std::string_view name) {
-  if (const auto format = format_named(ascii_lower(name))) return *format;
-  throw InputError(fmt::format("unknown format '{}': use npy, fvecs or csv", name));
+  std::string_view usual = name;
+  if (name.starts_with('.')) usual.remove_prefix(1);
+  if (is_one_of(usual, {"vec", "fasttext"})) usual = "word2vec";
+  if (is_one_of(usual, {"txt"})) usual = "csv";
+  if (const auto format = format_by_suffix(ascii_lower(usual))) return *format;
+  std::string known;
+  for (const Format& format : std::span(formats).first(formats.size() - 1)) {
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", format.name);
+  }
+  throw InputError(
+      fmt::format("unknown format '{}': use {} or {}", name, known, formats.back().name));
 }
 
-std::optional<Format> format_by_suffix(const std::filesystem::path& path) {
-  const std::string suffix = suffix_of(is_compression(suffix_of(path)) ? path.stem() : path);
-  if (is_foreign(suffix)) {
-    throw InputError(fmt::format(
-        "{}: ilk does not read .{} files: convert it to npy, fvecs or csv, or name its format if "
-        "it is one of those",
-        path.string(), suffix));
-  }
-  return format_named(suffix);
+std::optional<Format> format_by_suffix(std::string_view suffix) {
+  if (suffix == "tsv") suffix = "csv";
+  if (suffix == "gt") suffix = "ibin";
+  const auto* found = std::ranges::find(formats, suffix, &Format::name);
+  return found != formats.end() ? std::optional(*found) : std::nullopt;
+}
+
+bool is_foreign(std::string_view suffix) {
+  return is_one_of(
+      suffix, {"arrow", "bz2", "feather", "h5", "hdf5", "json", "jsonl", "mat", "mtx", "ndjson",
+               "npz", "parquet", "pkl", "pt", "tar", "xls", "xlsx", "xz", "zip"});
+}
+
+void check_text_type(ElementType type) {
+  if (type == ElementType::float32 || type == ElementType::float64) return;
+  throw InputError(
+      fmt::format("text cannot be read as {}: use float32 or float64", to_string(type)));
 }
 
 std::string suffix_of(const std::filesystem::path& path) {
   return ascii_lower(path.extension().string()).erase(0, 1);
 }
 
+std::string unpacked_suffix_of(const std::filesystem::path& path) {
+  return suffix_of(is_compression(suffix_of(path)) ? path.stem() : path);
+}
+
 bool names_other_than_text(std::string_view suffix) {
-  return is_compression(suffix) || is_foreign(suffix) ||
-         format_named(suffix).value_or(Format::csv) != Format::csv;
+  const auto format = format_by_suffix(suffix);
+  return is_compression(suffix) || is_foreign(suffix) || suffix == "bin" || suffix == "ilk" ||
+         (format && format->family != Family::csv);
 }
 
 }  // namespace ilk::io

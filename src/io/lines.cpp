@@ -12,8 +12,7 @@ namespace ilk::io {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
-// Room for the longest row at numpy.savetxt's 26 bytes a number.
-constexpr size_t max_line_bytes = 32 * max_dimensions;
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
 // Two memchr calls beat find_first_of by far. The window keeps the search for an ending that the
 // file never uses from running through the whole buffer for each line.
@@ -30,9 +29,27 @@ size_t find_ending(std::string_view text, size_t from) {
 
 }  // namespace
 
+std::vector<std::string_view> peek_lines(Source& source, size_t count) {
+  for (size_t window = size_t{64} << 10;; window *= 2) {
+    std::string_view text = source.peek(window).substr(0, window);
+    const bool last = text.size() < window || window > max_line_bytes;
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    std::vector<std::string_view> lines;
+    while (lines.size() < count && !text.empty()) {
+      const size_t ending = find_ending(text, 0);
+      if (ending == npos && !last) break;
+      const std::string_view line = text.substr(0, ending);
+      if (line.find_first_not_of(" \t") != npos) lines.push_back(line);
+      text.remove_prefix(std::min(line.size() + 1, text.size()));
+    }
+    if (last || lines.size() >= std::min<size_t>(count, 3)) return lines;
+  }
+}
+
 Lines::Lines(Source& source) : source_(source) {
-  constexpr std::string_view mark = "\xef\xbb\xbf";
-  if (source.peek(mark.size()).starts_with(mark)) source.skip(mark.size());
+  if (source.peek(byte_order_mark.size()).starts_with(byte_order_mark)) {
+    source.skip(byte_order_mark.size());
+  }
 }
 
 std::optional<std::string_view> Lines::next() {

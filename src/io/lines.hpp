@@ -3,10 +3,19 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
+#include "ilk/matrix.hpp"
 #include "io/source.hpp"
 
 namespace ilk::io {
+
+/// Room for the longest row at numpy.savetxt's 26 bytes a number.
+inline constexpr size_t max_line_bytes = 32 * max_dimensions;
+
+/// Up to `count` of the next lines that are not blank, without passing over them. Fewer if they are
+/// long. Valid until the source's next peek or read.
+std::vector<std::string_view> peek_lines(Source& source, size_t count);
 
 class Lines {
  public:

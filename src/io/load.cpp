@@ -1,57 +1,64 @@
-// Chooses a file's reader and gathers its rows into one matrix.
+// Gathers a source's rows into one matrix.
 #include <algorithm>
+#include <utility>
 
+#include "core/job.hpp"
 #include "core/pages.hpp"
 #include "ilk/io.hpp"
-#include "io/format.hpp"
-#include "io/reader.hpp"
 
 namespace ilk {
-namespace io {
 namespace {
 
-Format format_by_content(Source& source) {
-  const std::string_view start = source.peek(npy_magic.size()).substr(0, npy_magic.size());
-  if (start.starts_with(npy_magic)) return Format::npy;
-  // fvecs has no magic, and rows of integers would read as well as rows of floats.
-  if (start.find('\0') != std::string_view::npos) {
-    source.refuse("this is neither npy nor UTF-8 text: if it is fvecs, give that as the format");
-  }
-  return Format::csv;
+int64_t row_bytes(const RowSource& source) {
+  return source.columns() * static_cast<int64_t>(size_of(source.type()));
 }
 
-std::unique_ptr<RowReader> open_reader(Source& source, const std::filesystem::path& path,
-                                       const LoadOptions& options) {
-  const auto named = options.format.empty() ? format_by_suffix(path) : parse_format(options.format);
-  if (named != Format::fvecs || !is_plain_fvecs(source)) source.unpack();
-  const Format format = named ? *named : format_by_content(source);
-  if (format == Format::npy) return open_npy(source);
-  if (format == Format::fvecs) return open_fvecs(source);
-  return open_csv(source, options.header);
+int64_t rows_in_piece(const RowSource& source) {
+  constexpr int64_t piece_bytes = int64_t{4} << 20;
+  return std::max<int64_t>(piece_bytes / std::max<int64_t>(row_bytes(source), 1), 1);
 }
 
-Matrix gather(RowReader& reader) {
-  constexpr int64_t batch_values = 2 * max_dimensions;
-  const int64_t columns = reader.columns();
-  const int64_t batch = batch_values / std::max<int64_t>(columns, 1);
-  const auto bytes = [&](int64_t rows) { return bytes_of<float>(rows * columns); };
+Matrix load_in_parallel(const RowSource& source, int64_t rows, Job& job) {
+  Matrix matrix(rows, source.columns(), source.type());
+  const int64_t piece = rows_in_piece(source);
+  job.begin("reading", static_cast<double>(rows));
+  job.for_each(ceil_div(rows, piece), job.threads(), [&](int64_t task, int) {
+    const int64_t first = task * piece;
+    const int64_t count = std::min(piece, rows - first);
+    source.read_at(static_cast<char*>(matrix.data()) + (first * row_bytes(source)), first, count);
+    job.advance(static_cast<double>(count));
+  });
+  return matrix;
+}
+
+Matrix load_in_order(RowSource& source, Job& job) {
+  const int64_t piece = rows_in_piece(source);
+  const int64_t width = row_bytes(source);
   const auto pages = std::make_shared<Pages>();
-  if (const auto known = reader.rows()) pages->resize(bytes(*known + batch));
+  job.begin("reading", source.share_read() ? 1 : 0);
   int64_t rows = 0;
-  for (int64_t count = batch; count == batch; rows += count) {
-    count = reader.read(pages->room(bytes(rows), bytes(batch)).data(), batch);
+  double reported = 0;
+  for (int64_t count = piece; count == piece; rows += count) {
+    count =
+        source.read(pages->room(rows * width, std::max<int64_t>(piece * width, 1)).data(), piece);
+    const double share = source.share_read().value_or(reported);
+    job.advance(share - std::exchange(reported, share));
   }
-  pages->resize(bytes(rows));
-  return {std::shared_ptr<void>(pages, pages->data()), rows, columns};
+  pages->resize(rows * width);
+  return {std::shared_ptr<void>(pages, pages->data()), rows, source.columns(), Device::cpu(),
+          source.type()};
 }
 
 }  // namespace
-}  // namespace io
+
+Matrix load(RowSource& source, const Resources& resources) {
+  Job job(resources);
+  const auto rows = source.rows();
+  return rows ? load_in_parallel(source, *rows, job) : load_in_order(source, job);
+}
 
 Matrix load(const std::filesystem::path& path, const LoadOptions& options) {
-  Job job(options.resources);
-  io::Source source(path, job);
-  return io::gather(*io::open_reader(source, path, options));
+  return load(*open_rows({&path, 1}, options), options.resources);
 }
 
 }  // namespace ilk

@@ -56,7 +56,7 @@ std::string ProgressBar::line(const Progress& progress, int width, Clock::time_p
     }
   } else {
     text = step_ + "...";
-    if (now - start_ >= 1s) text += " " + clock_time(Seconds(now - start_).count());
+    if (now - start_ >= 1s) text += fmt::format(" {}", clock_time(Seconds(now - start_).count()));
   }
   return text.substr(0, std::max(width, 0));
 }

@@ -1,43 +1,35 @@
-// What every matrix format offers: its rows in order, a batch at a time.
+// The readers of single files. Each borrows its source, and appends to the names that it is given.
 #pragma once
 
 #include <bit>
-#include <cstdint>
-#include <filesystem>
 #include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
 
+#include "ilk/io.hpp"
 #include "io/source.hpp"
 
 namespace ilk::io {
 
 static_assert(std::endian::native == std::endian::little, "binary formats are copied as they lie");
 
-class RowReader {
- public:
-  RowReader() = default;
-  RowReader(const RowReader&) = delete;
-  RowReader& operator=(const RowReader&) = delete;
-  virtual ~RowReader() = default;
+/// Chooses the reader by the options, the suffix or the first bytes.
+std::unique_ptr<RowSource> open_reader(Source& source, const std::filesystem::path& path,
+                                       const LoadOptions& options, Names& names);
 
-  /// At most `max_dimensions`, and 0 only where there are no rows.
-  [[nodiscard]] virtual int64_t columns() const = 0;
-  /// Known only where the size of the file vouches for it.
-  [[nodiscard]] virtual std::optional<int64_t> rows() const { return {}; }
-  /// Writes the next `count` rows and returns how many there were. Fewer means that the file has
-  /// ended, and ended properly.
-  virtual int64_t read(void* to, int64_t count) = 0;
-};
+std::unique_ptr<RowSource> open_npy(Source& source);
+std::unique_ptr<RowSource> open_vecs(Source& source, ElementType type);
+std::unique_ptr<RowSource> open_bin(Source& source, ElementType type);
+std::unique_ptr<RowSource> open_safetensors(Source& source, std::string_view tensor);
+std::unique_ptr<RowSource> open_word2vec(Source& source, ElementType text_type, Names& names);
+std::unique_ptr<RowSource> open_glove(Source& source, ElementType text_type, Names& names);
+std::unique_ptr<RowSource> open_csv(Source& source, const LoadOptions& options, Names& names);
 
-// Each reader borrows its source.
-std::unique_ptr<RowReader> open_npy(Source& source);
-std::unique_ptr<RowReader> open_fvecs(Source& source);
-std::unique_ptr<RowReader> open_csv(Source& source, std::optional<bool> header);
-
+// These only peek. Formats without a magic are recognised by the size of a plain file.
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
-/// Whether the source holds whole fvecs rows as it is. Some row lengths spell gzip's magic.
-bool is_plain_fvecs(Source& source);
+bool is_plain_vecs(Source& source, ElementType type);
+bool is_plain_bin(Source& source, ElementType type);
+bool is_safetensors(Source& source);
+bool has_word2vec_header(Source& source);
+bool is_word2vec(Source& source);
+bool is_glove(Source& source);
 
 }  // namespace ilk::io

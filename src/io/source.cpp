@@ -32,7 +32,6 @@ Source::Source(const std::filesystem::path& path, Job& job)
     : name_(input_name(path)), job_(job), file_(open_input(path), name_, job) {
   if (file_.is_regular()) position_ = lseek(file_.number(), 0, SEEK_CUR);
   if (position_ < 0) refuse_file(name_, "seek");
-  job.begin("reading", static_cast<double>(bytes_left().value_or(0)));
 }
 
 void Source::unpack() {
@@ -70,9 +69,8 @@ size_t Source::produce(std::span<char> to) {
   }
 }
 
-std::string_view Source::peek(size_t count) {
+std::string_view Source::refill(size_t count) {
   size_t held = ahead_.size();
-  if (held >= count) return ahead_;
   if (held > 0) std::memmove(buffer_.data(), ahead_.data(), held);
   buffer_.resize(std::max({buffer_.size(), buffer_bytes, count}));
   while (held < count) {
@@ -95,18 +93,23 @@ size_t Source::read(std::span<char> to) {
   return filled;
 }
 
+int64_t Source::discard(int64_t count) {
+  int64_t done = 0;
+  while (done < count && !peek(1).empty()) {
+    const int64_t passed = std::min(count - done, std::ssize(ahead_));
+    skip(passed);
+    done += passed;
+  }
+  return done;
+}
+
 std::optional<int64_t> Source::bytes_left() const {
   if (decoder_ || !file_.is_regular()) return {};
   return std::max<int64_t>(file_.status().st_size - position_, 0) + std::ssize(ahead_);
 }
 
-void Source::read_ahead(std::span<char> to, int64_t distance) {
-  for (int64_t offset = position_ - std::ssize(ahead_) + distance; !to.empty();) {
-    const size_t count = file_.read_some(to, offset);
-    if (count == 0) refuse("the file shrank while it was being read");
-    to = to.subspan(count);
-    offset += static_cast<int64_t>(count);
-  }
+void Source::read_at(std::span<char> to, int64_t offset) const {
+  if (file_.read_at(to, offset) < to.size()) refuse("the file shrank while it was being read");
 }
 
 void Source::refuse(std::string_view problem) const {

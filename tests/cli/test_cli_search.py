@@ -88,14 +88,12 @@ def test_an_empty_input_gives_the_header_alone(ilk, files):
             "(queries: wide.csv, items: items.csv)",
         ),
         ("ragged.csv", "ragged.csv:2: expected 2 numbers, found 1"),
-        ("double.npy", "double.npy: the array holds float64, not float32"),
         ("none.csv", "none.csv: cannot open: No such file or directory"),
         ("items.csv --device cuda:99", "cannot use cuda:99"),
     ],
 )
 def test_bad_input_names_its_file_and_leaves_no_output(ilk, arguments, message):
     np.save("nan.npy", np.float32([[1, 2], [np.nan, 4]]))
-    np.save("double.npy", np.ones((2, 2)))
     Path("wide.csv").write_text("4,5,6\n")
     Path("ragged.csv").write_text("4,5\n6\n")
     before = set(Path().iterdir())
@@ -120,7 +118,7 @@ def test_bad_input_names_its_file_and_leaves_no_output(ilk, arguments, message):
         ("search a --threads -1", "threads is -1"),
         ("search a --memory-limit lots", "--memory-limit: 'lots' is not a size"),
         ("search a --gpu-memory-limit 0", "'0' is not a size"),
-        ("search a --format xml", "use npy, fvecs or csv"),
+        ("search a --format xml", "use npy, fvecs, ivecs"),
         ("search a --header --no-header", "not both"),
         ("search a -o out.npy", "use .tsv or .csv"),
     ],

@@ -1,5 +1,10 @@
 // Text tables as people save them.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
 #include <limits>
+#include <random>
 
 #include "io/scratch.hpp"
 
@@ -72,6 +77,64 @@ TEST_F(Csv, ColumnsOfLabelsAreSkipped) {
                 "#,x,y,z\n1,1.5,-2,3\n2,4,0.25,6\n", "name;x;y;z\nJ. Doe;1,5;-2;3\nb;4;0,25;6\n"});
 }
 
+TEST_F(Csv, AColumnOfIdsNamesTheRows) {
+  const Words expected{"a", "b"};
+  for (const char* text :
+       {"a,1.5,-2,3\nb,4,0.25,6\n", ",note,x,y,z,id\n0,so,1.5,-2,3,a\n1,so,4,0.25,6,b\n",
+        ",x,y,z,title\n0,1.5,-2,3,a\n1,4,0.25,6,b\n",
+        "word;x;y;z\n\"a\";1,5;-2;3\n b ;4;0,25;6\n"}) {
+    expect_clean({text});
+    EXPECT_EQ(names("a.csv", text), expected) << text;
+  }
+  EXPECT_EQ(names("a.csv", "1.5,-2,3\n"), Words{});
+}
+
+TEST_F(Csv, NamesKeepTheirQuotesAndLineBreaks) {
+  EXPECT_EQ(
+      names("a.csv", "id,x\n\"a \"\"b\"\", c\",1\n\"two\r\n\r\nlines\",2\n5\" nail,3\n\"open,4\n"),
+      (Words{"a \"b\", c", "two\n\nlines", "5\" nail", "\"open"}));
+  expect_refusal("id,x\n\"a\nb\",1\nc,x\n", "4: 'x' is not a number");
+  expect_refusal("x,id\n1,a\n2,\"b\n3,c\n", "3: a quote opens on this line and is not closed");
+}
+
+TEST_F(Csv, TheCallerMayChooseTheIdColumn) {
+  const char* text = "x,Sku,y,z\n1.5,0.5,-2,3\n4,007,0.25,6\n";
+  for (const char* column : {"Sku", "sku", "1"}) {
+    EXPECT_EQ(read("a.csv", text, {.id_column = column}), clean);
+    EXPECT_EQ(names("a.csv", text, {.id_column = column}), (Words{"0.5", "007"}));
+  }
+  EXPECT_EQ(names("a.csv", "0,0.5\n1,0.25\n2,4\n", {.header = false, .id_column = "0"}),
+            (Words{"0", "1", "2"}));
+  EXPECT_THAT(refusal("a.csv", text, {.id_column = "key"}), HasSubstr("no column 'key' among 'x'"));
+  EXPECT_THAT(refusal("a.csv", text, {.id_column = "4"}), HasSubstr("the columns are 0 to 3"));
+}
+
+TEST_F(Csv, AVectorMayLieInOneCell) {
+  for (const char* text :
+       {"id,embedding\na,\"[1.5, -2, 3]\"\nb,\"[4, 0.25, 6]\"\n",
+        ",price,vector,text\n0,9.99,\"[ 1.5 -2.\n  3. ]\",a\n1,5,[4.   0.25 6.  ],b\n",
+        "a\t{1.5,-2,3}\nb\t{4,0.25,6}\n", "a,[1.5, -2, 3]\nb,[4, 0.25, 6]\n",
+        "a\t1.5,-2,3\nb\t4,0.25,6\n", "key,v\na,1.5 -2 3\nb,4 0.25 6\n",
+        "a,\"1.5,-2,3\"\nb,\"4,0.25,6\"\n", "v;id\n\"[1,5; -2; 3]\";a\n\"[4; 0,25; 6]\";b\n",
+        "a,\"[np.float32(1.5), np.float32(-2.0), np.float32(3.0)]\"\nb,\"[[4, 0.25, 6]]\"\n"}) {
+    expect_clean({text});
+    EXPECT_EQ(names("a.csv", text), (Words{"a", "b"})) << text;
+  }
+  expect_clean({"[1.5, -2, 3]\n[4, 0.25, 6]\n", "v\n\"(1.5,-2,3)\"\n\"(4,0.25,6)\"\n"});
+  EXPECT_EQ(names("a.csv", "17,\"[1,2]\"\n"), Words{"17"});
+}
+
+TEST_F(Csv, ABadVectorNamesItsLine) {
+  expect_refusal("id,v\na,\"[1,2]\"\nb,\"[3]\"\n", "3: expected 2 numbers, found 1");
+  expect_refusal("id,v\na,\"[1,2]\"\nb,\"[3,4,5]\"\n", "3: expected 2 numbers, found 3");
+  expect_refusal("id,v\na,\nb,\"[3,4]\"\n", "2: expected 2 numbers, found 0");
+  expect_refusal("a,\nb,\"[3,4]\"\n", "1: expected 2 numbers, found 0");
+  expect_refusal("id,v\na,[1 2 ... 8 9]\n", "2: NumPy shortened this vector");
+  expect_refusal("id,v\na,[1 2]\nb,[3 4\n", "3: '[3' is not a number");
+  expect_refusal("[1 2],[3 4]\n", "1: the columns 0 and 1 (from 0) both hold vectors");
+  expect_refusal("x,y\n\"1,234.5\",2\n\"2,000.25\",3\n", "2: '1,234.5' is not a number");
+}
+
 TEST_F(Csv, AnIndexIsSkippedWhateverItsCornerCell) {
   for (const std::string header : {"item,0,1", "0,1", "x,y"}) {
     EXPECT_EQ(read("a.csv", header + "\n0,5,6\n1,7,8\n2,9,0.5\n"),
@@ -86,7 +149,8 @@ TEST_F(Csv, DoubtfulColumnsAreReported) {
   expect_refusal("x,y,label\n0.5,1,7\n", "1: the column 'label' may not belong");
   expect_refusal("id,x\n0.5,1\n", "2: '0.5' looks like data");
   expect_refusal("x,flag\n1,True\n2,False\n", "2: 'True' is not a number");
-  expect_refusal("cat,1,2\ndog,3,4\n", "1: 'cat' is not a number");
+  expect_refusal("name,2020,2021\ncat,1,2\ndog,3,4\n", "1: 'name' is not a number");
+  expect_refusal("the,1,2\n2008,3,4\n", "1: 'the' is not a number");
   expect_refusal("x,y\n1,2,3\n", "2: found 3 values under the 2 names on line 1");
 }
 
@@ -139,6 +203,39 @@ TEST_F(Csv, ValuesRoundToTheNearestFloat) {
   using Limits = std::numeric_limits<float>;
   EXPECT_EQ(read("a.csv", "0.1,1e-45,1e-46,-100e-999,3.4028235e38,16777217\n"),
             (Rows{{0.1F, Limits::denorm_min(), 0, 0, Limits::max(), 16777216}}));
+}
+
+TEST_F(Csv, EveryWayOfWritingANumberRoundsAsTheStandardLibraryDoes) {
+  std::mt19937_64 random(1);
+  std::string text;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  for (int i = 0; i < 60'000; ++i) {
+    const auto near = static_cast<float>(std::ldexp(
+        std::uniform_real_distribution(-1.0, 1.0)(random), static_cast<int>(random() % 200) - 130));
+    // Halfway between two floats is where rounding twice goes wrong.
+    const double value = i % 2 == 0 ? near : (double{near} + std::nextafter(near, 0.0F)) / 2;
+    const auto digits = random() % 21;
+    const std::string cell =
+        i % 3 == 0 ? fmt::format("{:.{}f}", value, digits) : fmt::format("{:.{}e}", value, digits);
+    floats.push_back(std::strtof(cell.c_str(), nullptr));
+    doubles.push_back(std::strtod(cell.c_str(), nullptr));
+    text += cell + (i % 10 == 9 ? '\n' : ';');
+  }
+  for (const char mark : {'.', ','}) {
+    std::ranges::replace(text, '.', mark);
+    const fs::path path = write("a.csv", text);
+    EXPECT_TRUE(std::ranges::equal(load(path).values(), floats));
+    EXPECT_TRUE(std::ranges::equal(load(path, {.text_type = ElementType::float64}).values<double>(),
+                                   doubles));
+  }
+}
+
+TEST_F(Csv, Float64HasItsOwnRange) {
+  const LoadOptions wide{.text_type = ElementType::float64};
+  EXPECT_EQ(load(write("a.csv", "1e300\n"), wide).values<double>()[0], 1e300);
+  EXPECT_EQ(refusal("a.csv", "1e309\n", wide), "a.csv:1: '1e309' is beyond the range of float64");
+  EXPECT_THAT(refusal("a.csv", "1\n", {.text_type = ElementType::int8}), HasSubstr("use float32"));
 }
 
 TEST_F(Csv, AFileWithoutRowsIsEmptyOnlyIfItIsATable) {

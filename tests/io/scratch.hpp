@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gmock/gmock.h>
+#include <zstd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "core/elements.hpp"
 #include "ilk/io.hpp"
 
 namespace ilk {
@@ -18,12 +20,23 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 using Rows = std::vector<std::vector<float>>;
 
+using Words = std::vector<std::string>;
+
 inline Rows rows_of(const Matrix& matrix) {
-  Rows rows;
+  Rows rows(matrix.rows(), std::vector<float>(matrix.columns()));
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
-    rows.emplace_back(matrix.view().row<float>(row), matrix.view().row<float>(row + 1));
+    convert(rows[row].data(), ElementType::float32, matrix.view().row(row), matrix.type(),
+            matrix.columns());
   }
   return rows;
+}
+
+inline Words names_of(const RowSource& source) {
+  Words words;
+  for (std::int64_t row = 0; source.names() != nullptr && row < source.names()->size(); ++row) {
+    words.emplace_back((*source.names())[row]);
+  }
+  return words;
 }
 
 template <class T>
@@ -69,6 +82,18 @@ class Scratch : public testing::Test {
 
   Rows read(const std::string& name, const std::string& bytes, const LoadOptions& options = {}) {
     return rows_of(load(write(name, bytes), options));
+  }
+
+  Words names(const std::string& name, const std::string& bytes, const LoadOptions& options = {}) {
+    const auto source = open_rows(std::vector{write(name, bytes)}, options);
+    load(*source);
+    return names_of(*source);
+  }
+
+  static std::string zstd(const std::string& bytes) {
+    std::string packed(ZSTD_compressBound(bytes.size()), '\0');
+    packed.resize(ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1));
+    return packed;
   }
 
   /// The message of the `InputError`, without the folder.

@@ -1,7 +1,6 @@
 // Compression, pipes, cancellation and the choice of format.
 #include <sys/stat.h>
 #include <zlib.h>
-#include <zstd.h>
 
 #include <algorithm>
 #include <numeric>
@@ -22,12 +21,6 @@ class Source : public Scratch {
     gzwrite(file, bytes.data(), bytes.size());
     gzclose(file);
     return content("packed");
-  }
-
-  static std::string zstd(const std::string& bytes) {
-    std::string packed(ZSTD_compressBound(bytes.size()), '\0');
-    packed.resize(ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1));
-    return packed;
   }
 };
 
@@ -82,13 +75,21 @@ TEST_F(Source, AFortranOrderStreamStaysUnderTheMemoryLimit) {
 TEST_F(Source, WithoutASuffixTheContentDecides) {
   EXPECT_EQ(read("a", npy("(2, 2)", four)), two_by_two);
   EXPECT_EQ(read("a.dat", gzip("1 2\n3 4\n")), two_by_two);
-  EXPECT_THAT(refusal("a", fvecs(two_by_two)), HasSubstr("if it is fvecs"));
+  EXPECT_THAT(refusal("a", fvecs(two_by_two)), HasSubstr("would fit fvecs or ivecs"));
 }
 
 TEST_F(Source, ANamedFormatOverridesTheSuffix) {
   EXPECT_EQ(read("a.bin", fvecs(two_by_two), {.format = "FVECS"}), two_by_two);
-  EXPECT_EQ(refusal("a.csv", "1", {.format = "xml"}),
-            "unknown format 'xml': use npy, fvecs or csv");
+  EXPECT_THAT(refusal("a.csv", "1", {.format = "xml"}),
+              testing::StartsWith("unknown format 'xml': use npy, fvecs, "));
+}
+
+TEST_F(Source, OtherFormatsSayWhereToTurn) {
+  EXPECT_THAT(refusal("a.parquet", "x"), HasSubstr("a.parquet\", queries)"));
+  EXPECT_THAT(refusal("a.H5", "x"), HasSubstr("HDF5 is read by the Python package"));
+  EXPECT_THAT(refusal("a.npy", "\x89HDF\r\n\x1a\n"), HasSubstr("HDF5 is read by"));
+  EXPECT_THAT(refusal("a.bin", bytes_in<int>({793712314, 12})), HasSubstr("fastText model"));
+  EXPECT_THAT(refusal("a.npz", "PK"), HasSubstr("does not read .npz"));
 }
 
 TEST_F(Source, AMissingFileOrAFolderIsAFileError) {

@@ -1,0 +1,107 @@
+// The fast path for numbers in text. It gives the correctly rounded value, or declines.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/numbers.hpp"
+
+namespace ilk::io {
+
+/// Rounds a number that `scan_number` has delimited. False if it is out of range.
+template <class T>
+bool round_slowly(const char* first, const char* last, T& value);
+
+namespace decimal {
+
+// With up to 19 digits, these powers give normal float32 values.
+constexpr int least_power = -37;
+constexpr int greatest_power = 18;
+constexpr int greatest_exact_power = 22;  ///< in float64
+
+constexpr auto powers = [] {
+  std::array<double, greatest_exact_power - least_power + 1> table{};
+  long double power = 1;
+  for (int exponent = 0; exponent <= -least_power; ++exponent, power *= 10) {
+    table[-least_power - exponent] = static_cast<double>(1 / power);
+    if (exponent <= greatest_exact_power)
+      table[exponent - least_power] = static_cast<double>(power);
+  }
+  return table;
+}();
+
+inline const char* scan_digits(const char* at, const char* end, std::uint64_t& digits) {
+  for (; at != end; ++at) {
+    const auto digit = static_cast<unsigned char>(*at - '0');
+    if (digit > 9) break;
+    digits = (10 * digits) + digit;
+  }
+  return at;
+}
+
+// Three roundings leave the product within 4 units of its last place. It then rounds to the same
+// float32 as the true value does, unless it lies that near the middle between two of them.
+inline bool round_quickly(std::uint64_t digits, int64_t power, float& value) {
+  if (power < least_power || power > greatest_power) return false;
+  const double product = static_cast<double>(digits) * powers[power - least_power];
+  constexpr std::uint64_t middle = 1U << 28;
+  value = static_cast<float>(product);
+  return ((same_bits<std::uint64_t>(product) - middle + 8) & ((2 * middle) - 1)) > 16;
+}
+
+// Both operands are exact, so the one operation rounds correctly.
+inline bool round_quickly(std::uint64_t digits, int64_t power, double& value) {
+  if (digits > std::uint64_t{1} << 53 || power < -greatest_exact_power ||
+      power > greatest_exact_power) {
+    return false;
+  }
+  const auto exact = static_cast<double>(static_cast<int64_t>(digits));
+  value = power < 0 ? exact / powers[-power - least_power] : exact * powers[power - least_power];
+  return true;
+}
+
+}  // namespace decimal
+
+/// Reads `[-]digits[mark digits][e[sign]digits]` and returns its end. Returns null for anything
+/// else, and for a value that is out of range. Sets `marked` if the number has the decimal mark.
+template <class T>
+[[gnu::always_inline]] inline const char* scan_number(const char* first, const char* end, char mark,
+                                                      T& value, bool& marked) {
+  if (first == end) return nullptr;
+  const bool negative = *first == '-';
+  const char* const start = first + (negative ? 1 : 0);
+  std::uint64_t digits = 0;
+  const char* at = decimal::scan_digits(start, end, digits);
+  int64_t count = at - start;
+  if (count == 0) return nullptr;
+  int64_t power = 0;
+  if (at != end && *at == mark) {
+    const char* const fraction = at + 1;
+    at = decimal::scan_digits(fraction, end, digits);
+    if (at == fraction && mark != '.') return nullptr;
+    power = fraction - at;
+    count -= power;
+    marked = true;
+  }
+  if (at != end && (*at | 0x20) == 'e') {
+    if (++at == end) return nullptr;
+    const bool small = *at == '-';
+    const char* const exponent_start = at + (small || *at == '+' ? 1 : 0);
+    std::uint64_t exponent = 0;
+    at = decimal::scan_digits(exponent_start, end, exponent);
+    if (at == exponent_start || at - exponent_start > 4) return nullptr;
+    power += small ? -static_cast<int64_t>(exponent) : static_cast<int64_t>(exponent);
+  }
+  T size = 0;
+  if ((count > 19 || !decimal::round_quickly(digits, power, size)) &&
+      !round_slowly(start, at, size)) {
+    return nullptr;
+  }
+  // Signs come at random, so a branch would be mispredicted half of the time.
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  value = same_bits<T>(same_bits<Bits>(size) | (Bits{negative} << ((8 * sizeof(T)) - 1)));
+  return at;
+}
+
+}  // namespace ilk::io
