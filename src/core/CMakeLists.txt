@@ -1,5 +1,5 @@
-target_sources(ilk PRIVATE buffer.cpp elements.cpp job.cpp machine.cpp matrix.cpp pages.cpp
-                           plugin.cpp resources.cpp simd.cpp transfer.cpp)
+target_sources(ilk PRIVATE budget.cpp buffer.cpp elements.cpp job.cpp lock.cpp machine.cpp
+  matrix.cpp pages.cpp plugin.cpp resources.cpp simd.cpp tiles.cpp transfer.cpp)
 
 # The library and the plug-in exchange C++ objects, so they must be built from the same headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/ilk/*.hpp
@@ -13,5 +13,5 @@ endforeach()
 configure_file(build_id.hpp.in ${PROJECT_BINARY_DIR}/generated/core/build_id.hpp @ONLY)
 
 if(TARGET ilk_cuda)
-  target_sources(ilk_cuda PRIVATE cuda/entry.cu cuda/runtime.cu)
+  target_sources(ilk_cuda PRIVATE cuda/entry.cu cuda/runtime.cu cuda/transfer.cu)
 endif()

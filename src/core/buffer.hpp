@@ -9,6 +9,8 @@
 namespace ilk {
 
 std::shared_ptr<void> allocate_host(size_t bytes);
+/// For memory that may be written to a file with its gaps.
+std::shared_ptr<void> allocate_zeroed(size_t bytes);
 
 template <class T>
 class Buffer {

@@ -10,8 +10,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ilk::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class To, class From>
 HWY_INLINE To converted(From element) {
   if constexpr (std::is_same_v<To, From>) {
@@ -27,26 +25,7 @@ void convert_as(To* HWY_RESTRICT to, const From* HWY_RESTRICT from, int64_t coun
     for (int64_t i = 0; i < count; ++i) to[i] = converted<To>(from[i * stride]);
     return;
   }
-  int64_t done = 0;
-  // Highway's own conversion, where x86 has no instruction for it, turns infinity into 65536.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  if constexpr (std::is_same_v<From, Float16> && !std::is_same_v<To, From>) {
-    const hn::ScalableTag<To> wide;
-    const hn::Rebind<float, decltype(wide)> floats;
-    const hn::Rebind<hwy::float16_t, decltype(wide)> halves;
-    constexpr int lanes = hn::MaxLanes(decltype(wide)());
-    for (; done + lanes <= count; done += lanes) {
-      const auto values = hn::PromoteTo(
-          floats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from + done)));
-      if constexpr (std::is_same_v<To, float>) {
-        hn::StoreU(values, wide, to + done);
-      } else {
-        hn::StoreU(hn::PromoteTo(wide, values), wide, to + done);
-      }
-    }
-  }
-#endif
-  for (int64_t i = done; i < count; ++i) to[i] = converted<To>(from[i]);
+  for (int64_t i = 0; i < count; ++i) to[i] = converted<To>(from[i]);
 }
 
 template <class From>

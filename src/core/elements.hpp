@@ -49,11 +49,12 @@ ILK_SHARED auto value_of(T element) {
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element.bits));
     return value;
 #else
-    // In float32's fields the value is 2^112 too small, denormal or not.
+    // In float32's fields the exponent is 112 too small. A denormal is made as 2^-14 + itself.
     const std::uint32_t size = (element.bits & 0x7fffU) << 13;
-    const auto scaled = same_bits<std::uint32_t>(same_bits<float>(size) * 0x1p112F);
-    const std::uint32_t special = size >= 0x7c00U << 13 ? 0x7f800000U : 0;
-    return same_bits<float>(scaled | special | ((element.bits & 0x8000U) << 16));
+    const std::uint32_t normal = size + (size >= 0x7c00U << 13 ? 224U << 23 : 112U << 23);
+    const auto tiny = same_bits<std::uint32_t>(same_bits<float>(size + (113U << 23)) - 0x1p-14F);
+    return same_bits<float>((size < 0x400U << 13 ? tiny : normal) |
+                            ((element.bits & 0x8000U) << 16));
 #endif
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return same_bits<float>(std::uint32_t{element.bits} << 16);

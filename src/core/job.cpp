@@ -90,13 +90,14 @@ Job::Job(const Resources& resources)
 void Job::begin(std::string_view step, double total) {
   step_ = step;
   total_ = total;
+  worth_ = 1;
   done_ = 0;
 }
 
 void Job::advance(double units) {
   if (stopping_ || cancelled_) throw Cancelled();
   if (!resources_.progress) return;
-  const double done = done_.fetch_add(units) + units;
+  const double done = done_.fetch_add(units * worth_) + (units * worth_);
   if (std::this_thread::get_id() != owner_) return;
   const auto now = coarse_time();
   if (now < next_report_) return;

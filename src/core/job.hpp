@@ -23,12 +23,17 @@ class Job {
   void halve_threads() { threads_ = (threads_ + 1) / 2; }
   [[nodiscard]] size_t memory_limit() const { return memory_limit_; }
 
+  /// What counts against the limit for `device`. Only the job's own thread may use this.
+  size_t& held(Device device) { return device.is_cuda() ? held_on_gpu_ : held_on_host_; }
+
   /// Starts a step of `total` units, or of unknown length if that is 0.
   void begin(std::string_view step, double total);
   /// Counts finished units and, on the job's own thread, calls the progress callback when it is
   /// due. The callback cancels by throwing, so long loops call this every few milliseconds.
   void advance(double units = 0);
 
+  /// Makes each unit that `advance` is given count as `worth` units of the step, until `begin`.
+  void value_units(double worth) { worth_ = worth; }
   /// From any thread: makes every later `advance` throw `Cancelled`.
   void cancel() { cancelled_ = true; }
 
@@ -42,9 +47,12 @@ class Job {
   const Resources& resources_;
   int threads_;
   size_t memory_limit_;
+  size_t held_on_host_ = 0;
+  size_t held_on_gpu_ = 0;
   std::thread::id owner_ = std::this_thread::get_id();
   std::string_view step_;
   double total_ = 0;
+  double worth_ = 1;
   std::atomic<double> done_ = 0;
   std::atomic<bool> stopping_ = false;  ///< a task has thrown
   std::atomic<bool> cancelled_ = false;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/job.hpp"
+#include "core/rows.hpp"
 #include "ilk/info.hpp"
-#include "ilk/matrix.hpp"
 
 namespace ilk {
 
@@ -16,12 +16,16 @@ namespace knn {
 class Engine;
 }
 
-/// `height` runs of `width` bytes. A pitch is the distance from one run to the next.
-struct CopyShape {
-  size_t width;
-  size_t height;
-  size_t to_pitch;
-  size_t from_pitch;
+/// The size of the pieces in which large copies pass through pinned memory.
+inline constexpr size_t channel_bytes = size_t{4} << 20;
+
+/// A stream and some pinned host memory, lent to one thread.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+  [[nodiscard]] virtual void* pinned() const = 0;
+  /// Waits for this copy alone.
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
 };
 
 struct CudaPlugin {
@@ -31,8 +35,12 @@ struct CudaPlugin {
   size_t (*grant_memory)(int gpu, size_t wanted);
   /// The memory may be freed only when no queued work uses it.
   std::shared_ptr<void> (*allocate)(int gpu, size_t bytes, void* stream);
-  /// Copies in any direction, and waits.
-  void (*copy)(int gpu, void* to, const void* from, CopyShape shape, void* stream);
+  /// Copies in any direction, and waits for the stream.
+  void (*copy)(int gpu, void* to, const void* from, size_t bytes, void* stream);
+  std::shared_ptr<Channel> (*channel)(int gpu, size_t pinned_bytes);
+  bool (*is_pinned)(const void* memory);
+  /// Packs rows into memory of the same GPU, and waits.
+  void (*gather)(void* to, const RowSet& from, Job& job);
 
   std::unique_ptr<knn::Engine> (*search_engine)(const MatrixView& items, Metric metric);
 };

@@ -24,10 +24,14 @@ ILK_SHARED bool ranks_before(const Scored& a, const Scored& b) {
 /// A reservoir of 2k pairs, halved when full, so an offer costs constant time whatever k is.
 class TopK {
  public:
-  explicit TopK(int64_t k) : k_(static_cast<size_t>(k)) { kept_.reserve(2 * k_); }
+  /// Only keys above `floor` are taken.
+  explicit TopK(int64_t k, double floor = -std::numeric_limits<double>::infinity())
+      : k_(static_cast<size_t>(k)), last_{.key = floor, .id = INT64_MIN} {
+    kept_.reserve(2 * k_);
+  }
   static size_t bytes(int64_t k) { return sizeof(TopK) + bytes_of<Scored>(2 * k); }
 
-  /// k of the pairs offered so far have at least this key.
+  /// k of the pairs offered so far have at least this key, or it is the floor.
   [[nodiscard]] double threshold() const { return last_.key; }
 
   void offer(Scored pair) {
@@ -64,7 +68,7 @@ class TopK {
 
   size_t k_;
   std::vector<Scored> kept_;
-  Scored last_{.key = -std::numeric_limits<double>::infinity(), .id = 0};
+  Scored last_;
 };
 
 }  // namespace ilk

@@ -5,68 +5,162 @@
 #include <cstring>
 
 #include "core/buffer.hpp"
+#include "core/elements.hpp"
 #include "core/plugin.hpp"
 
 namespace ilk {
 namespace {
 
-void copy_on_host(const Matrix& to, const MatrixView& from, Job& job) {
-  const size_t width = bytes_of(from.slice(0, 1));
-  const int64_t piece = std::max<int64_t>(1, (int64_t{1} << 20) / from.columns);
-  const int workers = job.workers_for(static_cast<double>(bytes_of(from)) / 8);
-  job.for_each(ceil_div(from.rows, piece), workers, [&](int64_t task, int /*worker*/) {
-    for (int64_t row = task * piece; row < std::min(from.rows, (task + 1) * piece); ++row) {
-      std::memcpy(to.values().data() + (row * from.columns), from.row<float>(row), width);
-    }
+/// Below this, the driver's own way through pinned memory is as fast as threads are.
+constexpr size_t small_copy = size_t{512} << 10;
+
+char* offset(void* start, size_t bytes) { return static_cast<char*>(start) + bytes; }
+const char* offset(const void* start, size_t bytes) {
+  return static_cast<const char*>(start) + bytes;
+}
+
+/// Runs `move(first, count)` over `units` of `each` bytes, on as many threads as that repays.
+void in_pieces(int64_t units, size_t each, Job& job,
+               const std::function<void(int64_t, int64_t)>& move) {
+  const size_t bytes = units * each;
+  const int workers = job.workers_for(static_cast<double>(bytes) / 8);
+  const size_t piece_bytes = std::clamp<size_t>(bytes / workers, small_copy / 2, channel_bytes);
+  const auto piece = static_cast<int64_t>(std::max<size_t>(piece_bytes / each, 1));
+  job.for_each(ceil_div(units, piece), workers, [&](int64_t task, int /*worker*/) {
+    move(task * piece, std::min(piece, units - (task * piece)));
   });
 }
 
-void copy_through_gpu(const Matrix& to, const MatrixView& from, Job& job) {
-  const Device device = to.view().device;
-  const size_t width = bytes_of(from.slice(0, 1));
-  // CUDA takes no pitch that is below the width, or of 2 GiB or more.
-  const bool pitched = from.row_stride >= from.columns && from.row_stride < int64_t{1} << 28;
-  const int64_t piece = pitched ? std::max<int64_t>(1, (int64_t{1} << 26) / from.columns) : 1;
-  for (int64_t row = 0; row < from.rows; row += piece) {
-    const CopyShape shape{.width = width,
-                          .height = static_cast<size_t>(std::min(piece, from.rows - row)),
-                          .to_pitch = width,
-                          .from_pitch = pitched ? bytes_of<float>(from.row_stride) : width};
-    cuda_plugin().copy(from.device.is_cuda() ? from.device.index : device.index,
-                       to.values().data() + (row * from.columns), from.row<float>(row), shape,
-                       job.resources().stream);
-    job.advance();
+void pack_rows(void* to, ElementType type, const RowSet& from) {
+  const size_t width = from.columns * size_of(type);
+  if (from.packed() && type == from.type()) {
+    if (from.guard != nullptr) from.guard->check(from.stored.data, from.bytes());
+    std::memcpy(to, from.stored.data, from.bytes());
+    return;
+  }
+  // In Fortran order, a few columns of neighbouring rows share their cache lines.
+  const int64_t run = from.adjacent() ? from.columns : 16;
+  const int64_t step = from.stored.column_stride * static_cast<int64_t>(size_of(from.type()));
+  constexpr int64_t block = 128;
+  for (int64_t first = 0; first < from.rows; first += block) {
+    for (int64_t column = 0; column < from.columns; column += run) {
+      for (int64_t row = first; row < std::min(from.rows, first + block); ++row) {
+        convert(offset(to, (row * width) + (column * size_of(type))), type,
+                static_cast<const char*>(from.row(row)) + (column * step), from.type(),
+                std::min(run, from.columns - column), from.stored.column_stride);
+      }
+    }
+  }
+}
+
+void copy_from_gpu(const Destination& to, const RowSet& from, Job& job) {
+  if (from.packed()) {
+    copy_bytes(to.data, to.device, from.stored.data, from.device(), from.bytes(), job);
+    return;
+  }
+  const size_t width = row_bytes(from.stored);
+  const bool there = to.device == from.device();
+  const auto piece = std::max<int64_t>(1, static_cast<int64_t>((size_t{16} << 20) / (width + 8)));
+  const auto packed = allocate(from.device(), there ? 0 : std::min(piece, from.rows) * width, job);
+  for (int64_t first = 0; first < from.rows; first += piece, job.advance()) {
+    const RowSet part = from.slice(first, std::min(piece, from.rows - first));
+    void* place = offset(to.data, first * width);
+    cuda_plugin().gather(there ? place : packed.get(), part, job);
+    if (!there) copy_bytes(place, to.device, packed.get(), from.device(), part.bytes(), job);
   }
 }
 
 }  // namespace
-
-size_t grant_memory(Device device, size_t wanted, size_t held, const Job& job) {
-  const size_t limit = device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
-  if (limit != 0) wanted = std::min(wanted, limit - std::min(limit, held));
-  return device.is_cuda() ? cuda_plugin().grant_memory(device.index, wanted) : wanted;
-}
 
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job) {
   if (!device.is_cuda()) return allocate_host(bytes);
   return cuda_plugin().allocate(device.index, bytes, job.resources().stream);
 }
 
-void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes,
-                const Job& job) {
-  cuda_plugin().copy(from_device.is_cuda() ? from_device.index : to_device.index, to, from,
-                     {.width = bytes, .height = 1, .to_pitch = bytes, .from_pitch = bytes},
-                     job.resources().stream);
+Matrix allocate_rows(Device device, int64_t rows, int64_t columns, ElementType type,
+                     const Job& job) {
+  return {allocate(device, rows * columns * size_of(type), job), rows, columns, device, type};
 }
 
-Matrix copy_to(Device device, const MatrixView& rows, Job& job) {
-  Matrix copy(allocate(device, bytes_of(rows), job), rows.rows, rows.columns, device);
-  if (copy.values().empty()) return copy;
-  if (device.is_cuda() || rows.device.is_cuda()) {
-    copy_through_gpu(copy, rows, job);
-  } else {
-    copy_on_host(copy, rows, job);
+void wait_for(Device device, const Job& job) {
+  if (device.is_cuda())
+    cuda_plugin().copy(device.index, nullptr, nullptr, 0, job.resources().stream);
+}
+
+void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes,
+                Job& job) {
+  if (bytes == 0) return;
+  if (!to_device.is_cuda() && !from_device.is_cuda()) {
+    std::memcpy(to, from, bytes);
+    return;
   }
+  const CudaPlugin& cuda = cuda_plugin();
+  const bool up = !from_device.is_cuda();
+  const Device gpu = up ? to_device : from_device;
+  if (bytes <= small_copy || to_device.is_cuda() == from_device.is_cuda()) {
+    cuda.copy(gpu.index, to, from, bytes, job.resources().stream);
+    return;
+  }
+  wait_for(gpu, job);
+  if (up) {
+    copy_rows({.data = to, .device = gpu, .type = ElementType::uint8},
+              MatrixView(from, ElementType::uint8, static_cast<int64_t>(bytes), 1), job);
+    return;
+  }
+  in_pieces(static_cast<int64_t>(bytes), 1, job, [&](int64_t first, int64_t count) {
+    const std::shared_ptr<Channel> channel = cuda.channel(gpu.index, count);
+    channel->copy(channel->pinned(), offset(from, first), count);
+    std::memcpy(offset(to, first), channel->pinned(), count);
+  });
+}
+
+void fill_rows(const Destination& to, int64_t rows, int64_t columns, const Fill& fill, Job& job) {
+  const size_t width = columns * size_of(to.type);
+  if (rows == 0 || width == 0) return;
+  in_pieces(rows, width, job, [&](int64_t first, int64_t count) {
+    if (!to.device.is_cuda()) return fill(offset(to.data, first * width), first, count);
+    const std::shared_ptr<Channel> channel = cuda_plugin().channel(to.device.index, count * width);
+    fill(channel->pinned(), first, count);
+    channel->copy(offset(to.data, first * width), channel->pinned(), count * width);
+  });
+}
+
+void copy_rows(const Destination& to, const RowSet& from, Job& job) {
+  if (from.bytes() == 0) return;
+  if (from.device().is_cuda() && to.type != from.type()) {
+    copy_rows(to, copy_to(Device::cpu(), from, job), job);
+  } else if (from.device().is_cuda()) {
+    copy_from_gpu(to, from, job);
+  } else if (to.device.is_cuda() && from.packed() && to.type == from.type() &&
+             cuda_plugin().is_pinned(from.stored.data)) {
+    const std::shared_ptr<Channel> channel = cuda_plugin().channel(to.device.index, 0);
+    constexpr size_t piece = size_t{1} << 30;
+    for (size_t first = 0; first < from.bytes(); first += piece, job.advance()) {
+      channel->copy(offset(to.data, first), offset(from.stored.data, first),
+                    std::min(piece, from.bytes() - first));
+    }
+  } else {
+    const auto pack = [&](void* place, int64_t first, int64_t count) {
+      pack_rows(place, to.type, from.slice(first, count));
+    };
+    fill_rows(to, from.rows, from.columns, pack, job);
+  }
+}
+
+Matrix copy_to(Device device, const RowSet& rows, Job& job) {
+  Matrix copy = allocate_rows(device, rows.rows, rows.columns, rows.type(), job);
+  if (device.is_cuda() && rows.packed() && rows.guard == nullptr) {
+    copy_bytes(copy.data(), device, rows.stored.data, rows.device(), rows.bytes(), job);
+  } else {
+    wait_for(device, job);
+    copy_rows({.data = copy.data(), .device = device, .type = rows.type()}, rows, job);
+  }
+  return copy;
+}
+
+Matrix copy_as(ElementType type, const RowSet& rows, Job& job) {
+  Matrix copy(rows.rows, rows.columns, type);
+  copy_rows({.data = copy.data(), .device = Device::cpu(), .type = type}, rows, job);
   return copy;
 }
 

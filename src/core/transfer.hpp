@@ -1,27 +1,44 @@
-// Memory on any device: how much a job may take, allocating it, and copying rows to and from it.
+// Memory on any device: allocating it, and copying rows to and from it.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "core/job.hpp"
-#include "ilk/matrix.hpp"
+#include "core/rows.hpp"
 
 namespace ilk {
 
-/// As much of `wanted` as the job's limit for `device` leaves once `held` bytes are taken.
-size_t grant_memory(Device device, size_t wanted, size_t held, const Job& job);
-
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job);
+Matrix allocate_rows(Device device, int64_t rows, int64_t columns, ElementType type,
+                     const Job& job);
 
-/// Copies adjacent bytes from a GPU or to one, and waits.
+/// Copies adjacent bytes between any two devices, and waits.
 void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes,
-                const Job& job);
+                Job& job);
 
-/// A contiguous copy of `rows` on `device`.
-Matrix copy_to(Device device, const MatrixView& rows, Job& job);
+/// Writes rows [first, first + count) to host memory. Many threads call it at once.
+using Fill = std::function<void(void* to, int64_t first, int64_t count)>;
 
-inline size_t bytes_of(const MatrixView& rows) {
-  return static_cast<size_t>(rows.rows * rows.columns) * size_of(rows.type);
-}
+/// The place for packed rows. On a GPU, no queued work may still use it, or be about to make it.
+struct Destination {
+  void* data;
+  Device device;
+  ElementType type;
+};
+
+/// On all the job's threads. Rows for a GPU pass through pinned memory, and their copies overlap
+/// each other and the work on the job's stream.
+void fill_rows(const Destination& to, int64_t rows, int64_t columns, const Fill& fill, Job& job);
+/// The type may change as `convert` allows.
+void copy_rows(const Destination& to, const RowSet& from, Job& job);
+
+/// A packed copy of `rows` on `device`.
+Matrix copy_to(Device device, const RowSet& rows, Job& job);
+/// A packed copy on the host, as `type`.
+Matrix copy_as(ElementType type, const RowSet& rows, Job& job);
+
+/// Waits for the work on the job's stream, if `device` is a GPU.
+void wait_for(Device device, const Job& job);
 
 }  // namespace ilk

@@ -1,6 +1,11 @@
-target_sources(ilk PRIVATE checks.cpp layout.cpp search.cpp searcher.cpp
-  cpu/amx.cpp cpu/codes.cpp cpu/direct.cpp cpu/direct_pass.cpp cpu/engine.cpp cpu/quantise.cpp
-  cpu/rescore.cpp cpu/screen.cpp cpu/screen_pass.cpp cpu/shortlist.cpp cpu/sums.cpp)
+target_sources(ilk PRIVATE batches.cpp checks.cpp collector.cpp device_choice.cpp layout.cpp
+  search.cpp searcher.cpp selection.cpp staging.cpp sweep.cpp
+  index/file.cpp index/index.cpp index/segment.cpp index/snapshot.cpp index/update.cpp
+  index/view.cpp
+  cpu/amx.cpp cpu/codes.cpp cpu/direct.cpp cpu/direct_pass.cpp cpu/engine.cpp cpu/listed_pass.cpp
+  cpu/quantise.cpp cpu/rescore.cpp cpu/screen.cpp cpu/screen_pass.cpp cpu/shortlist.cpp
+  cpu/sums.cpp
+  ../io/container.cpp ../io/spill.cpp)
 
 if(TARGET ilk_cuda)
   target_sources(ilk_cuda PRIVATE cuda/codes.cu cuda/direct.cu cuda/engine.cu cuda/lists.cu

@@ -98,22 +98,29 @@ ILK_SHARED Estimate estimate(const QueryBound& query, const GroupBound& group, f
 
 /// A float32 threshold that is not above `level`.
 ILK_SHARED float threshold_below(double level) {
-  if (!(std::fabs(level) < 0x1p100)) return -infinity;
+  if (!(std::fabs(level) < 0x1p100)) return level > 0 ? 0x1p100F : -infinity;
   return static_cast<float>(level - (std::fabs(level) * 0x1p-23) - 0x1p-126);
 }
 
-/// The wider screen: float32 arithmetic on the rows as they are stored, summed in any order.
-/// Says whether the exact key can be `threshold` or more. A sum that overflowed always can.
-ILK_SHARED bool float_sum_may_reach(Metric metric, float sum, double query_norm, double item_norm,
-                                    int64_t dimensions, double threshold) {
+/// The wider screen: float32 arithmetic on the stored rows, summed in any order. `rounded` says
+/// that some of their values were rounded to float32 first. Returns whether the exact key can be
+/// `threshold` or more. A sum that overflowed always can.
+ILK_SHARED bool float_sum_may_reach(Metric metric, bool rounded, float sum, double query_norm,
+                                    double item_norm, int64_t dimensions, double threshold) {
   const double relative = static_cast<double>(dimensions + 4) * 0x1p-23;
   const double underflow = static_cast<double>(dimensions) * 0x1p-124;
   const double norms = query_norm * item_norm;
-  // Under l2 both sides are squared, and keep their sign. A zero row's product is exactly 0.
-  const double error = norms > 0 ? (relative * norms) + underflow : 0;
+  const double sizes = rounded ? query_norm + item_norm + 0x1p-114 : 0;
+  // A zero row's product is exactly 0.
+  const double error =
+      (relative * norms) + (norms + sizes > 0 ? underflow : 0) + (sizes * 0x1p-138);
   const double upper = metric == Metric::l2 ? underflow - (sum * (1 - relative)) : sum + error;
   double bar = threshold;
-  if (metric == Metric::l2) bar *= std::fabs(threshold);
+  if (metric == Metric::l2) {
+    // Rounding moves each row a little. Both sides are squared, and keep their sign.
+    bar -= sizes * 0x1p-23;
+    bar *= std::fabs(bar);
+  }
   if (metric == Metric::cosine) bar *= norms > 0 ? norms : 1;
   return !((upper == -infinity ? infinity : upper) < bar);
 }

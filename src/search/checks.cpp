@@ -9,6 +9,7 @@
 #include "core/plugin.hpp"
 #include "core/text.hpp"
 #include "core/transfer.hpp"
+#include "search/cpu/sums.hpp"
 
 namespace ilk {
 
@@ -49,16 +50,33 @@ MatrixView checked_view(const MatrixView& rows, std::string_view name) {
   if (rows.rows > 0 && rows.data == nullptr) {
     throw InputError(fmt::format("{}: {} rows, but a null pointer to them", name, rows.rows));
   }
+  if (reinterpret_cast<std::uintptr_t>(rows.data) % size_of(rows.type) != 0) {
+    throw InputError(fmt::format("{}: the {} values are not aligned", name, to_string(rows.type)));
+  }
   MatrixView checked = rows;
+  if (rows.columns == 1) checked.column_stride = 1;
   checked.device = usable_device(rows.device);
   return checked;
 }
 
-void check_dimensions(const MatrixView& items, const MatrixView& queries) {
+MatrixView checked_view(const RowInput& rows, std::string_view name) {
+  if (rows.source == nullptr) return checked_view(rows.view, name);
+  return checked_view(MatrixView(nullptr, rows.source->type(), 0, rows.source->columns()), name);
+}
+
+void check_dimensions(int64_t of_items, int64_t of_others, std::string_view name) {
   // An empty file has no rows and no dimension, and goes with anything.
-  if (items.columns == queries.columns || items.columns == 0 || queries.columns == 0) return;
-  throw InputError(fmt::format("the queries have {} dimensions but the items have {}",
-                               queries.columns, items.columns));
+  if (of_items == of_others || of_items == 0 || of_others == 0) return;
+  throw InputError(
+      fmt::format("the {} have {} dimensions but the items have {}", name, of_others, of_items));
+}
+
+void check_request(const SearchRequest& request) {
+  if (request.k) result_columns(*request.k, 0);
+  if (!request.k && !request.threshold) throw InputError("a search needs k, a threshold, or both");
+  if (request.threshold && std::isnan(*request.threshold)) {
+    throw InputError("the threshold is NaN: give a number");
+  }
 }
 
 void check_same_gpu(Device place, std::string_view name, Device runner) {
@@ -68,20 +86,34 @@ void check_same_gpu(Device place, std::string_view name, Device runner) {
                   name, to_string(place), to_string(runner)));
 }
 
-void check_finite(const MatrixView& rows, std::string_view name, Job& job) {
-  const int64_t piece =
-      std::max<int64_t>(1, (int64_t{1} << 18) / std::max<int64_t>(rows.columns, 1));
+BadRow::BadRow(std::string_view name, int64_t row, std::string problem)
+    : InputError(fmt::format("{}: row {}{}", name, row, problem)),
+      name_(name),
+      row_(row),
+      problem_(std::move(problem)) {}
+
+void BadRow::locate_in(const RowInput& rows, std::string_view name) const {
+  if (name != name_ || rows.source == nullptr) return;
+  const std::string place = rows.source->locate(row_);
+  if (!place.empty()) throw InputError(place + problem_);
+}
+
+void check_values(const RowSet& rows, std::string_view name, Labels labels, Job& job) {
+  const int64_t piece = std::max<int64_t>(1, (1 << 17) / std::max<int64_t>(rows.columns, 1));
   for (int64_t first = 0; first < rows.rows; first += piece) {
     const Matrix part =
-        copy_to(Device::cpu(), rows.slice(first, std::min(piece, rows.rows - first)), job);
-    const std::span<const float> values = part.values();
-    const auto bad =
-        std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-    if (bad != values.end()) {
-      const int64_t at = bad - values.begin();
-      throw InputError(fmt::format("{}: row {}, column {} is {}; every value must be finite", name,
-                                   first + (at / rows.columns), at % rows.columns,
-                                   std::isnan(*bad) ? "NaN" : "infinite"));
+        copy_as(ElementType::float64, rows.slice(first, std::min(piece, rows.rows - first)), job);
+    for (int64_t i = 0; i < part.rows(); ++i) {
+      const std::span row(part.view().row<double>(i), rows.columns);
+      if (is_scorable(exact_sum(Term::square, nullptr, part, row.data()))) continue;
+      const auto bad =
+          std::ranges::find_if(row, [](double value) { return !std::isfinite(value); });
+      throw BadRow(
+          name, labels.of(first + i),
+          bad == row.end()
+              ? " has a norm above 1e150, so its scores could overflow float64: scale it down"
+              : fmt::format(", column {} is {}; every value must be finite", bad - row.begin(),
+                            std::isnan(*bad) ? "NaN" : "infinite"));
     }
   }
 }

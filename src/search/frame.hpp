@@ -24,9 +24,11 @@ struct Frame {
   double centre_squares = 0;
   /// `unit_for` the largest `Placement::radius` among the items.
   double unit = 1;
+  bool stops_early = true;  ///< see `reach_of`
 };
 
-ILK_SHARED double unit_for(double radius) { return radius > 0 ? radius : 1; }
+/// Against the least unit, what float64 sums lose to underflow is below `QueryPlacement::floor`.
+ILK_SHARED double unit_for(double radius) { return radius > 0x1p-400 ? radius : 0x1p-400; }
 
 struct RowSums {
   double squares;  ///< p . p
@@ -37,15 +39,18 @@ struct RowSums {
 struct Placement {
   double gain;
   double shift;
-  double bias;    ///< an item's share of the score that the residuals leave out
-  double radius;  ///< about the size of the residual, or more
+  double bias;  ///< an item's share of the score that the residuals leave out
+  /// About the size of the residual, or more. Infinite for a row that cannot be screened: under
+  /// cosine, one whose norm has lost digits to underflow.
+  double radius;
 };
 
 ILK_SHARED Placement place(const Frame& frame, RowSums sums) {
   if (frame.metric == Metric::ip) return {1, sums.along, sums.along, std::sqrt(sums.squares)};
   if (frame.metric == Metric::l2) return {1, 1, -sums.along / 2, std::sqrt(sums.along)};
   const double gain = sums.squares > 0 ? 1 / std::sqrt(sums.squares) : 0;
-  return {gain, 1, (gain * sums.along) - frame.centre_squares, 1};
+  const bool faint = sums.squares > 0 && sums.squares < 0x1p-900;
+  return {gain, 1, (gain * sums.along) - frame.centre_squares, faint ? infinity : 1};
 }
 
 ILK_SHARED float item_bias(const Frame& frame, const Placement& item) {
@@ -85,7 +90,9 @@ ILK_SHARED QueryPlacement place_query(const Frame& frame, RowSums sums, int64_t 
             floor < 0x1p100 ? static_cast<float>(floor) : infinity};
   }
   const auto floor = static_cast<float>(rounding);
-  if (frame.metric == Metric::cosine) return {row, 1, {row.gain * sums.along, 1}, 1, floor};
+  if (frame.metric == Metric::cosine) {
+    return {row, 1, {row.gain * sums.along, 1}, 1, row.radius > 1 ? infinity : floor};
+  }
   const double unit = unit_for(row.radius);
   return {row, unit, {0, 1 / (unit * frame.unit)}, static_cast<float>(row.bias / unit), floor};
 }
@@ -112,7 +119,7 @@ ILK_SHARED double residual_factor(double unit, int64_t width) {
   return 1 / (unit * std::sqrt(static_cast<double>(int64_t{1} << rotation_steps(width))));
 }
 
-ILK_SHARED float residual(const Placement& row, double factor, float value, double centre) {
+ILK_SHARED float residual(const Placement& row, double factor, double value, double centre) {
   return static_cast<float>(((row.gain * value) - (row.shift * centre)) * factor);
 }
 
@@ -130,7 +137,7 @@ ILK_SHARED std::uint64_t order_key(Metric metric, const Placement& item) {
 
 /// A level that no item exceeds, in the band of `key` or a later one (Cauchy-Schwarz).
 ILK_SHARED float reach_of(const Frame& frame, std::uint64_t key) {
-  if (frame.metric != Metric::ip) return std::numeric_limits<float>::max();
+  if (frame.metric != Metric::ip || !frame.stops_early) return std::numeric_limits<float>::max();
   const auto ceiling = same_bits<double>((last_band - (key >> band_shift) + 1) << 49);
   return static_cast<float>((ceiling / frame.unit * (1 + 0x1p-20)) + 0x1p-90);
 }

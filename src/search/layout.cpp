@@ -2,23 +2,27 @@
 #include "search/layout.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numbers>
 #include <numeric>
 
+#include "core/transfer.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
 namespace {
 
-template <class T>
-double squares_of(std::span<const T> values) {
+constexpr int64_t most_sample_rows = 512;
+constexpr int64_t most_sample_values = 1 << 19;
+
+using Row = std::span<const double>;
+
+double squares_of(Row values) {
   return std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(),
                                [](double value) { return value * value; });
 }
 
 double inverse_norm(double squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
-
-using Row = std::span<const float>;
 
 double squared_distance(Row row, const std::vector<double>& centre) {
   return std::transform_reduce(row.begin(), row.end(), centre.begin(), 0.0, std::plus(),
@@ -38,10 +42,16 @@ std::vector<double> mean_of(const std::vector<Row>& rows, Metric metric) {
 
 }  // namespace
 
-std::vector<double> find_centre(const MatrixView& sample, Metric metric) {
+std::vector<double> find_centre(const RowSet& items, Metric metric, Job& job) {
+  const int64_t count = std::clamp<int64_t>(most_sample_values / items.columns, 1,
+                                            std::min(items.rows, most_sample_rows));
+  std::vector<int64_t> chosen(count);
+  for (int64_t i = 0; i < count; ++i) chosen[i] = i * (items.rows / count);
+  const Matrix sample = copy_as(ElementType::float64, items.pick(chosen), job);
   std::vector<Row> rows;
-  rows.reserve(sample.rows);
-  for (int64_t i = 0; i < sample.rows; ++i) rows.emplace_back(sample.row<float>(i), sample.columns);
+  rows.reserve(count);
+  for (int64_t i = 0; i < count; ++i)
+    rows.emplace_back(sample.view().row<double>(i), items.columns);
   std::vector<double> centre = mean_of(rows, metric);
   if (metric == Metric::l2) {
     // A few far rows would drag the centre away from the many that need telling apart.
@@ -58,7 +68,7 @@ std::vector<double> find_centre(const MatrixView& sample, Metric metric) {
     return near.size() == rows.size() ? centre : mean_of(near, metric);
   }
   if (metric == Metric::cosine) return centre;
-  const double squares = squares_of<double>(centre);
+  const double squares = squares_of(centre);
   // Directions that all but cancel leave too few digits to normalise.
   const double gain = squares > 0x1p-40 ? inverse_norm(squares) : 0;
   for (double& value : centre) value *= gain;
@@ -66,7 +76,11 @@ std::vector<double> find_centre(const MatrixView& sample, Metric metric) {
 }
 
 Frame make_frame(Metric metric, std::span<const double> centre) {
-  return {.metric = metric, .centre = centre.data(), .centre_squares = squares_of(centre)};
+  const char* stop = std::getenv("ILK_EARLY_STOP");  // NOLINT(concurrency-mt-unsafe)
+  return {.metric = metric,
+          .centre = centre.data(),
+          .centre_squares = squares_of(centre),
+          .stops_early = stop == nullptr || std::string_view(stop) != "0"};
 }
 
 std::vector<int64_t> order_groups(std::span<const std::uint64_t> first_keys) {

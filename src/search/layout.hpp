@@ -4,15 +4,14 @@
 #include <span>
 #include <vector>
 
+#include "core/job.hpp"
+#include "core/rows.hpp"
 #include "search/frame.hpp"
 
 namespace ilk::knn {
 
-/// How many evenly spaced rows the centre is taken from. Any centre gives the same answers.
-inline constexpr int64_t centre_sample_rows = 512;
-
-/// `Frame::centre` for a sample of rows in host memory.
-std::vector<double> find_centre(const MatrixView& sample, Metric metric);
+/// `Frame::centre`, from a sample of evenly spaced rows. Any centre gives the same answers.
+std::vector<double> find_centre(const RowSet& items, Metric metric, Job& job);
 Frame make_frame(Metric metric, std::span<const double> centre);
 
 /// Takes the first `order_key` of each group of sorted rows, and says which group to store, and so

@@ -11,8 +11,11 @@ namespace ilk::knn {
 /// Term j of a sum goes to lane j mod 32. Lanes then fold in halves: l + 16, l + 8, ..., l + 1.
 inline constexpr int sum_lanes = 32;
 
+/// Whether a row with this sum of squares is finite, and small enough that no score can overflow.
+ILK_SHARED bool is_scorable(double squares) { return squares <= 1e300; }
+
 /// `sum` is the inner product, or under l2 the sum of squared differences. Only cosine uses the
-/// norms. Finite float32 rows can neither overflow nor underflow any of these.
+/// norms.
 ILK_SHARED double key_of(Metric metric, double sum, double query_norm, double item_norm) {
   if (metric == Metric::ip) return sum;
   if (metric == Metric::l2) return -std::sqrt(sum);

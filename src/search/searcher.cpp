@@ -1,13 +1,15 @@
-// Plans batches and rounds under the memory limit, and moves queries through the stages.
+// Plans passes and rounds under the memory limit, and moves queries through the stages.
 #include "search/searcher.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "core/plugin.hpp"
 #include "core/transfer.hpp"
 #include "search/checks.hpp"
 #include "search/layout.hpp"
+#include "search/staging.hpp"
 
 namespace ilk::knn {
 namespace {
@@ -19,186 +21,199 @@ float likely_caution(int64_t dimensions) {
 }
 
 /// Early rounds are short, so that they tighten the thresholds cheaply for the long ones.
-std::vector<Round> plan_rounds(int64_t rows, Pace pace) {
-  std::vector<Round> rounds;
-  for (int64_t first = 0; first < rows; first = rounds.back().end) {
-    const int64_t wanted = std::min(std::max(pace.first, first * (pace.growth - 1)), pace.most);
-    rounds.push_back(
-        {first, std::min(rows, first + round_up(std::max<int64_t>(wanted, 1), group_rows))});
-  }
-  return rounds;
+Round round_from(int64_t first, const Pace& pace) {
+  const int64_t wanted = std::min(std::max(pace.first, first * (pace.growth - 1)), pace.most);
+  return {first, std::min(pace.rows, first + round_up(std::max<int64_t>(wanted, 1), group_rows))};
 }
 
-[[noreturn]] void name_bad_value(const MatrixView& items, const MatrixView& queries, Job& job) {
-  check_finite(queries, "queries", job);
-  check_finite(items, "items", job);
-  throw InputError("the items or queries changed while they were being searched");
+/// On a GPU that does not hold the items, it can only say what it would need.
+std::unique_ptr<Engine> make_engine(Device device, const RowSet& items, Metric metric) {
+  if (!device.is_cuda()) return make_cpu_engine(items, metric);
+  MatrixView view = items.stored;
+  view.rows = items.rows;
+  view.device = device;
+  return cuda_plugin().search_engine(view, metric);
+}
+
+size_t least_bytes_of(const Engine& engine, Device device, int64_t k, Job& job) {
+  const Demand demand = engine.demand(Stage::direct, k, job);
+  if (device.is_cuda() || job.threads() == 1 ||
+      grant_memory(device, 4 * demand.fixed_bytes, job) == 4 * demand.fixed_bytes) {
+    return demand.least_bytes();
+  }
+  job.halve_threads();
+  return least_bytes_of(engine, device, k, job);
+}
+
+size_t set_bytes_per_query(const Batch& batch) {
+  const int64_t queries = batch.queries.rows;
+  return bytes_of<int64_t>(IdSet::slots_per_id * ceil_div(batch.excluded.total(queries), queries));
 }
 
 }  // namespace
 
-Searcher::Searcher(const MatrixView& items, Metric metric, Device device, bool copy, Job& job)
-    : items_(items), metric_(metric) {
-  job.begin("indexing", 0);
-  check_same_gpu(items.device, "items", device);
-  if (items.device != device) {
-    moved_bytes_ = bytes_of(items);
-    const size_t granted = grant_memory(device, moved_bytes_, 0, job);
-    if (granted < moved_bytes_) refuse_memory("holding the items", moved_bytes_, granted, device);
-  }
-  if (copy || items.device != device) {
-    copy_ = copy_to(device, items, job);
-    items_ = copy_.view();
-  }
-  engine_ = device.is_cuda() ? cuda_plugin().search_engine(items_, metric)
-                             : make_cpu_engine(items_, metric);
+bool usable_in_place(const RowSet& items, Device device) {
+  return items.device() == device &&
+         (!device.is_cuda() || (items.adjacent() && items.picked == nullptr));
+}
+
+size_t least_search_bytes(const RowSet& items, Device device, int64_t k, Job& job) {
+  return least_bytes_of(*make_engine(device, items, Metric::ip), device, k, job);
+}
+
+CodeSize code_size_on(Device device, const RowSet& items, Metric metric, const Job& job) {
+  return make_engine(device, items, metric)->code_size(job);
+}
+
+Searcher::Searcher(const RowSet& items, Labels labels, Metric metric, Job& job)
+    : items_(items),
+      metric_(metric),
+      host_labels_(labels),
+      labels_(labels),
+      engine_(make_engine(items.device(), items, metric)) {
+  if (!device().is_cuda() || labels.ids == nullptr) return;
+  moved_ids_ = allocate(device(), bytes_of<int64_t>(items.rows), job);
+  copy_bytes(moved_ids_.get(), device(), labels.ids, Device::cpu(), bytes_of<int64_t>(items.rows),
+             job);
+  labels_.ids = static_cast<const int64_t*>(moved_ids_.get());
 }
 
 bool Searcher::encode(int64_t k, Job& job) {
+  const size_t direct = least_bytes_of(*engine_, device(), k, job);
   const Demand screen = engine_->demand(Stage::guess, k, job);
   if (screen.most_queries == 0) return false;
   const CodeSize size = engine_->code_size(job);
-  const size_t searching =
-      std::max(screen.least_bytes(), engine_->demand(Stage::direct, k, job).least_bytes());
-  const size_t needed = std::max(size.peak, size.kept + (2 * searching));
-  if (grant_memory(items_.device, needed, moved_bytes_, job) < needed) return false;
-
-  const int64_t step = ceil_div(items_.rows, centre_sample_rows);
-  MatrixView sample = items_.slice(0, ceil_div(items_.rows, step), step);
-  Matrix fetched;
-  if (sample.device.is_cuda()) sample = fetched = copy_to(Device::cpu(), sample, job);
-  job.begin("indexing", static_cast<double>(items_.rows));
-  try {
-    engine_->encode(find_centre(sample, metric_), job);
-  } catch (const NotFinite&) {
-    name_bad_value(items_, {}, job);
-  }
-  code_bytes_ = size.kept;
-  return true;
+  const size_t needed =
+      std::max(size.peak, size.kept + (2 * std::max(screen.least_bytes(), direct)));
+  if (grant_memory(device(), needed, job) < needed) return false;
+  code_bytes_ = engine_->encode(find_centre(items_, metric_, job), job);
+  if (code_bytes_ > 0 && moved_ids_) code_bytes_ += bytes_of<int64_t>(items_.rows);
+  return code_bytes_ > 0;
 }
 
-void Searcher::check_items(Job& job) const {
-  try {
-    engine_->check_items(job);
-  } catch (const NotFinite&) {
-    name_bad_value(items_, {}, job);
-  }
+bool Searcher::adopt(std::string_view codes) {
+  code_bytes_ = engine_->adopt(codes) ? codes.size() : 0;
+  return code_bytes_ > 0;
 }
 
-// How many queries a pass may take: 0 if the stage cannot run, which for the last resort is an
-// error. A few queries get room to spare, so that each thread can work on all of them.
-int64_t Searcher::room_for(Stage stage, int64_t queries, int64_t k, size_t staging_per_query,
-                           size_t held, Job& job) const {
-  const Demand demand = engine_->demand(stage, k, job);
-  if (demand.most_queries == 0) return 0;
-  const size_t each = demand.bytes_per_query + staging_per_query;
+void Searcher::move_items_to(const RowSet& host_items, Job& job) {
+  home_ = std::make_unique<Searcher>(host_items, host_labels_, metric_, job);
+  engine_->let_go_of_items();
+}
+
+bool Searcher::screens(int64_t k, const Job& job) const {
+  return code_bytes_ > 0 && engine_->demand(Stage::guess, k, job).most_queries > 0;
+}
+
+// Room for no queries says that the stage cannot run; the direct stage always can. A few queries
+// get room to spare, so that each thread can work on all of them.
+Room Searcher::room_for(Stage stage, int64_t queries, const Batch& batch, Job& job) const {
+  if (stage == Stage::direct && home_) return home_->room_for(stage, queries, batch, job);
+  if (stage != Stage::direct && (code_bytes_ == 0 || batch.listed.given())) return {};
+  const Demand demand = engine_->demand(stage, batch.k, job);
+  if (demand.most_queries == 0) return {};
+  const size_t sets = set_bytes_per_query(batch);
+  const size_t least = demand.bytes_per_query + sets;
   const int64_t even = ceil_div(queries, ceil_div(queries, demand.most_queries));
-  const int64_t copies =
-      std::clamp<int64_t>(demand.most_queries / 4 / queries, 1, demand.most_copies);
-  const int64_t wanted = even * copies;
+  const int64_t wanted =
+      even * std::clamp<int64_t>(demand.most_queries / 4 / queries, 1, demand.most_copies);
   const size_t granted =
-      grant_memory(items_.device, demand.fixed_bytes + (each * wanted), held, job);
-  const size_t least = demand.least_bytes() + staging_per_query;
-  if (granted >= least) return static_cast<int64_t>((granted - demand.fixed_bytes) / each);
-  if (stage != Stage::direct) return 0;
-  if (job.threads() > 1 && !items_.device.is_cuda()) {
-    job.halve_threads();
-    return room_for(stage, queries, k, staging_per_query, held, job);
-  }
-  // A call may set a limit that is below what the index already holds.
-  const size_t limit = granted > 0 ? held + granted : grant_memory(items_.device, held, 0, job);
-  refuse_memory("the search", held + least, limit, items_.device);
+      grant_memory(device(), (least + demand.spare_per_query) * wanted, job, demand.fixed_bytes);
+  const int64_t fitting = std::min(static_cast<int64_t>(granted / least), wanted);
+  if (fitting > 0) return {.queries = fitting, .bytes_each = (granted / fitting) - sets};
+  return {.queries = stage == Stage::direct ? 1 : 0, .bytes_each = demand.bytes_per_query};
 }
 
-std::vector<Pending> Searcher::run_pass(const Task& task, Job& job) const {
+std::vector<Pending> Searcher::run_pass(Task task, const Twins& twins, Job& job) const {
+  if (task.stage == Stage::direct && home_) {
+    return home_->run_pass(task, {twins.at_items, twins.at_items}, job);
+  }
+  task.batch = twins.at_codes;
+  task.caution = task.stage == Stage::guess ? likely_caution(items_.columns) : 1;
   const std::unique_ptr<Pass> pass = engine_->begin(task, job);
+  const Pace pace = pass->pace();
   // A query that is tried again has been counted as done already.
-  const auto counted = static_cast<double>(task.chosen.empty() ? task.size() : 0);
-  for (const Round& round : plan_rounds(items_.rows, pass->pace())) {
+  const double counted =
+      static_cast<double>(task.chosen.empty() ? task.size() : 0) / static_cast<double>(pace.rows);
+  for (Round round{0, 0}; round.end < pace.rows;) {
+    round = round_from(round.end, pace);
     pass->enqueue(round);
     job.advance(counted * static_cast<double>(round.end - round.first));
   }
-  return pass->finish();
+  if (!home_) return pass->finish();
+  const std::vector<Screened> lists = pass->hand_over();
+  Task at_home = task;
+  at_home.batch = twins.at_items;
+  return settle(home_->items_, {}, metric_, at_home, [&](int64_t q) { return lists[q]; }, job);
 }
 
-void Searcher::search_batch(const Task& first, size_t held, StageCounts& counts, Job& job) const {
-  const Batch& batch = first.batch;
-  (first.stage == Stage::guess ? counts.guess : counts.direct) += first.size();
-  std::vector<Pending> pending = run_pass(first, job);
+void Searcher::retry(std::vector<Pending> pending, const Twins& twins, StageCounts& counts,
+                     Job& job) const {
   for (const Stage stage : {Stage::bound, Stage::direct}) {
     const auto waiting =
         std::ranges::partition(pending, [&](const Pending& query) { return query.next > stage; });
     if (waiting.empty()) continue;
-    const int64_t step = room_for(stage, std::ssize(waiting), batch.k, 0, held, job);
-    if (step == 0) continue;
+    const Room room = room_for(stage, std::ssize(waiting), twins.at_codes, job);
+    if (room.queries == 0) continue;
     const std::vector<Pending> due(waiting.begin(), waiting.end());
     pending.erase(waiting.begin(), waiting.end());
     (stage == Stage::bound ? counts.bound : counts.direct) += std::ssize(due);
-    for (int64_t at = 0; at < std::ssize(due); at += step) {
-      const auto chosen = std::span(due).subspan(at, std::min(step, std::ssize(due) - at));
-      std::ranges::copy(
-          run_pass({.stage = stage, .caution = 1, .batch = batch, .chosen = chosen, .room = step},
-                   job),
-          std::back_inserter(pending));
+    for (int64_t at = 0; at < std::ssize(due); at += room.queries) {
+      const auto chosen = std::span(due).subspan(at, std::min(room.queries, std::ssize(due) - at));
+      std::ranges::copy(run_pass({.stage = stage, .chosen = chosen, .room = room}, twins, job),
+                        std::back_inserter(pending));
     }
   }
 }
 
-StageCounts Searcher::search(const MatrixView& queries, int64_t k, const SearchOutput& output,
-                             Job& job) const {
-  const Device device = items_.device;
-  check_same_gpu(queries.device, "queries", device);
-  check_same_gpu(output.device, "results", device);
-  const bool stage_in = queries.device != device;
-  const bool stage_out = output.device != device;
-  const size_t staging = (stage_in ? bytes_of(queries.slice(0, 1)) : 0) +
-                         (stage_out ? bytes_of<double>(k) + bytes_of<int64_t>(k) : 0);
-  const size_t held = moved_bytes_ + code_bytes_;
-
-  // Any query may end in the direct stage, so a search starts only if there is room for that, and
-  // the staged rows of a batch leave that room free.
-  const int64_t direct_step = room_for(Stage::direct, queries.rows, k, staging, held, job);
-  const int64_t guess_step =
-      code_bytes_ == 0 ? 0 : room_for(Stage::guess, queries.rows, k, staging, held, job);
+void Searcher::answer(const Twins& twins, StageCounts& counts, Job& job) const {
+  const int64_t queries = twins.at_codes.queries.rows;
+  Task task{.stage = Stage::guess, .room = room_for(Stage::guess, queries, twins.at_codes, job)};
   // Streaming all the codes for every query or two is slower than the direct stage.
-  const bool screen = guess_step >= std::min({queries.rows, direct_step, int64_t{4}});
-  const Stage first = screen ? Stage::guess : Stage::direct;
-  int64_t step = screen ? guess_step : direct_step;
-  if (staging > 0) {
-    const size_t reserve = engine_->demand(Stage::direct, k, job).least_bytes();
-    const size_t spare = grant_memory(device, staging * step, held + reserve, job);
-    step = std::max<int64_t>(1, static_cast<int64_t>(spare / staging));
+  if (task.room.queries < std::min<int64_t>(queries, 4)) {
+    const Room direct = room_for(Stage::direct, queries, twins.at_codes, job);
+    if (direct.queries > task.room.queries) task = {.stage = Stage::direct, .room = direct};
   }
+  (task.stage == Stage::guess ? counts.guess : counts.direct) += queries;
+  for (int64_t at = 0; at < queries; at += task.room.queries) {
+    const int64_t count = std::min(task.room.queries, queries - at);
+    const Twins some{twins.at_codes.slice(at, count), twins.at_items.slice(at, count)};
+    retry(run_pass(task, some, job), some, counts, job);
+  }
+}
+
+StageCounts Searcher::search(const Batch& batch, Job& job) const {
+  check_same_gpu(batch.queries.device, "queries", device());
+  check_same_gpu(batch.output.device, "results", device());
+  check_same_gpu(batch.excluded.device, "excluded ids", device());
+  Batch for_codes = batch;
+  for_codes.labels = labels_;
+  if (home_) for_codes.output = {};
+
+  // Any query may end in the direct stage, so a search starts only if there is room for that.
+  const Searcher& keeper = home_ ? *home_ : *this;
+  const size_t least =
+      least_bytes_of(*keeper.engine_, keeper.device(), batch.k, job) + set_bytes_per_query(batch);
+  require_memory(keeper.device(), least + StagedBatch::bytes_per_query(batch, keeper.device()),
+                 "the search", job);
+  const size_t each = StagedBatch::bytes_per_query(for_codes, device());
+  const int64_t queries = batch.queries.rows;
+  const auto ample = static_cast<int64_t>((size_t{256} << 20) / std::max<size_t>(each, 1));
+  const int64_t step = grant_units(
+      device(), {.wanted = std::min(queries, ample), .each = each, .share = 0.25, .reserve = least},
+      job);
 
   StageCounts counts;
-  job.begin("searching", static_cast<double>(queries.rows) * static_cast<double>(items_.rows));
-  for (int64_t at = 0; at < queries.rows; at += step) {
-    const int64_t count = std::min(step, queries.rows - at);
-    const Batch outer{queries.slice(at, count), k, output.scores + (at * k), output.ids + (at * k)};
-    Batch batch = outer;
-    const size_t table = bytes_of<double>(count * k);
-    Matrix staged_queries;
-    std::shared_ptr<void> staged_results;
-    if (stage_in) batch.queries = staged_queries = copy_to(device, outer.queries, job);
-    if (stage_out) {
-      staged_results = allocate(device, 2 * table, job);
-      batch.scores = static_cast<double*>(staged_results.get());
-      batch.ids = static_cast<int64_t*>(staged_results.get()) + (count * k);
-    }
-    try {
-      search_batch({.stage = first,
-                    .caution = likely_caution(items_.columns),
-                    .batch = batch,
-                    .chosen = {},
-                    .room = step},
-                   held + (staging * count), counts, job);
-    } catch (const NotFinite&) {
-      name_bad_value(items_, queries, job);
-    }
-    if (stage_out) {
-      copy_bytes(outer.scores, output.device, batch.scores, device, table, job);
-      copy_bytes(outer.ids, output.device, batch.ids, device, table, job);
-    }
+  for (int64_t at = 0; at < queries; at += step) {
+    const int64_t count = std::min(step, queries - at);
+    const StagedBatch at_codes(for_codes.slice(at, count), items_.rows, device(), job);
+    std::optional<StagedBatch> at_home;
+    if (home_) at_home.emplace(batch.slice(at, count), items_.rows, Device::cpu(), job);
+    const StagedBatch& at_items = at_home ? *at_home : at_codes;
+    Twins twins{at_codes.batch(), at_items.batch()};
+    twins.at_items.labels = keeper.labels_;
+    answer(twins, counts, job);
+    at_items.deliver();
   }
   return counts;
 }

@@ -92,7 +92,6 @@ TEST_P(Interface, ARefusalForMemoryNamesALimitThatWorks) {
   const Matrix queries = gaussian(100, 16, 2);
   size_t limit = 100;
   int refusals = 0;
-  // A GPU may refuse twice: to hold the items, and to search them.
   for (; refusals < 3; ++refusals) {
     try {
       EXPECT_TRUE(same_result(search(items, queries, 10, limited(limit)),
@@ -104,7 +103,7 @@ TEST_P(Interface, ARefusalForMemoryNamesALimitThatWorks) {
       limit = parse_bytes(message.substr(start, message.find(' ', start) - start));
     }
   }
-  EXPECT_EQ(refusals, on_gpu() ? 2 : 1);
+  EXPECT_EQ(refusals, 1);
 }
 
 TEST_P(Interface, AnIndexKeepsItsOwnCopy) {

@@ -1,6 +1,7 @@
 // The screens' bounds hold as properties, and the screens do filter.
 #include <fmt/format.h>
 
+#include "core/transfer.hpp"
 #include "reference/search.hpp"
 #include "search/back_ends.hpp"
 #include "search/cpu/screen.hpp"
@@ -34,20 +35,22 @@ std::vector<Candidate> screen_all(const ItemCodes& codes, const EncodedQuery& qu
 void expect_bounds_hold(const MatrixView& items, const MatrixView& queries, Metric metric) {
   const Resources resources;
   Job job(resources);
-  const ItemCodes codes(items, metric, find_centre(items, metric), job);
+  const ItemCodes codes =
+      ItemCodes::encode(items, metric, find_centre(items, metric, job), job).value_or(ItemCodes());
   const CodeFormat format = codes.encoder.format;
-  std::vector<float> scratch(3 * format.scratch_stride());
+  std::vector<float> scratch(5 * format.scratch_stride());
   std::vector<std::int32_t> code(format.query_words());
   for (int64_t q = 0; q < queries.rows; ++q) {
     const auto* query = queries.row<float>(q);
     const QueryPlacement placed =
-        place_query(codes.encoder.frame, codes.sums_of(query), items.columns);
-    const EncodedQuery bound = codes.encode_query(query, placed, scratch.data(), code.data());
+        place_query(codes.encoder.frame, codes.sums_of(queries, query), items.columns);
+    const EncodedQuery bound =
+        codes.encode_query(queries.slice(q, 1), placed, scratch.data(), code.data());
     const std::vector<Candidate> all = screen_all(codes, bound, code.data(), -infinity);
     ASSERT_EQ(std::ssize(all), items.rows);
     std::vector<double> levels(items.rows);
     for (const auto& [position, estimated] : all) {
-      const auto* item = items.row<float>(codes.ids[position]);
+      const auto* item = items.row<float>(codes.rows[position]);
       levels[position] = placed.levels.of(metric, exact_key(metric, query, item, items.columns));
       ASSERT_LE(levels[position], estimated.upper);
       ASSERT_GE(levels[position], estimated.lower);
@@ -105,9 +108,9 @@ TEST(FloatBound, KeepsEveryItemAtItsOwnScore) {
       for (int64_t j = 0; j < 300; ++j) {
         sum += metric == Metric::l2 ? (a[j] - b[j]) * (a[j] - b[j]) : a[j] * b[j];
       }
-      ASSERT_TRUE(float_sum_may_reach(metric, sum, std::sqrt(reference::inner_product(a, a, 300)),
-                                      std::sqrt(reference::inner_product(b, b, 300)), 300,
-                                      exact_key(metric, a, b, 300)))
+      ASSERT_TRUE(float_sum_may_reach(
+          metric, false, sum, std::sqrt(reference::inner_product(a, a, 300)),
+          std::sqrt(reference::inner_product(b, b, 300)), 300, exact_key(metric, a, b, 300)))
           << kind.name << ", " << to_string(metric);
     }
   }
@@ -120,13 +123,14 @@ class Stages : public OnBackEnd {
                          Metric metric) {
     const Resources resources;
     Job job(resources);
-    Searcher searcher(items, metric, device(), false, job);
+    const Matrix moved = copy_to(device(), items, job);
+    Searcher searcher(moved, {}, metric, job);
     EXPECT_TRUE(searcher.encode(k, job));
     const SearchResult wanted = reference::search(items, queries, k, metric);
     SearchResult found = wanted;
     std::ranges::fill(found.ids, -1);
-    const StageCounts counts =
-        searcher.search(queries, k, {found.scores.data(), found.ids.data()}, job);
+    const StageCounts counts = searcher.search(
+        {.queries = queries, .k = k, .output = {found.scores.data(), found.ids.data()}}, job);
     EXPECT_TRUE(same_result(found, wanted));
     return counts;
   }

@@ -4,7 +4,7 @@
 
 #include "core/build_id.hpp"
 #include "core/cuda/runtime.cuh"
-#include "core/plugin.hpp"
+#include "core/cuda/transfer.cuh"
 #include "ilk/error.hpp"
 
 namespace ilk {
@@ -50,19 +50,9 @@ std::vector<GpuInfo> gpus() {
   return found;
 }
 
-void copy(int gpu, void* to, const void* from, CopyShape shape, void* stream) {
-  const cuda::OnGpu current(gpu);
-  const auto queue = static_cast<cudaStream_t>(stream);
-  const bool adjacent = shape.to_pitch == shape.width && shape.from_pitch == shape.width;
-  cuda::check(adjacent
-                  ? cudaMemcpyAsync(to, from, shape.width * shape.height, cudaMemcpyDefault, queue)
-                  : cudaMemcpy2DAsync(to, shape.to_pitch, from, shape.from_pitch, shape.width,
-                                      shape.height, cudaMemcpyDefault, queue),
-              "copying rows");
-  cuda::check(cudaStreamSynchronize(queue), "copying rows");
-}
-
-constexpr CudaPlugin plugin{gpus, cuda::grant_memory, cuda::allocate, copy, knn::make_cuda_engine};
+constexpr CudaPlugin plugin{gpus,         cuda::grant_memory,   cuda::allocate,
+                            cuda::copy,   cuda::channel,        cuda::is_pinned,
+                            cuda::gather, knn::make_cuda_engine};
 
 }  // namespace
 }  // namespace ilk

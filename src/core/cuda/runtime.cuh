@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/carver.hpp"
 #include "core/job.hpp"
 
 namespace ilk::cuda {
@@ -46,33 +47,6 @@ bool uses_wgmma(int gpu);
 // See `CudaPlugin`.
 size_t grant_memory(int gpu, size_t wanted);
 std::shared_ptr<void> allocate(int gpu, size_t bytes, void* stream);
-
-/// Deals out aligned arrays from one block. Run over a null block, it measures the block.
-class Carver {
- public:
-  explicit Carver(void* block) : start_(reinterpret_cast<std::uintptr_t>(block)) {}
-
-  template <class T>
-  T* take(int64_t count) {
-    const size_t offset = bytes_;
-    bytes_ += round_up(bytes_of<T>(count), alignment);
-    return reinterpret_cast<T*>(start_ + offset);
-  }
-  [[nodiscard]] size_t bytes() const { return bytes_; }
-
-  static constexpr int alignment = 256;
-
- private:
-  std::uintptr_t start_;
-  size_t bytes_ = 0;
-};
-
-template <class Layout>
-size_t carved_bytes(Layout layout) {
-  Carver carver(nullptr);
-  layout(carver);
-  return carver.bytes();
-}
 
 /// Waits until the kernel before this one is done, then lets the next one start and wait likewise.
 __device__ inline void take_turn() {

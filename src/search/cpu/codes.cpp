@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/carver.hpp"
 #include "core/sort.hpp"
 #include "search/cpu/sums.hpp"
 #include "search/kernels.hpp"
@@ -16,13 +17,13 @@ struct KeyedRow {
   int64_t row;
 };
 
-int encoding_workers(const MatrixView& items, const Job& job) {
+int encoding_workers(const RowSet& items, const Job& job) {
   return job.workers_for(static_cast<double>(items.rows * items.columns));
 }
 
-/// A worker's floats: a group's rotated rows, a spare row, and a row of words.
+/// A worker's floats: a group's rotated rows, three spare rows, and a row of words.
 int64_t scratch_floats(const CodeFormat& format) {
-  return (group_rows + 2) * format.scratch_stride();
+  return (group_rows + 4) * format.scratch_stride();
 }
 
 /// Adds `range` to each signed byte. No byte is below -range, so none borrows from the next.
@@ -32,13 +33,13 @@ std::int32_t raise_word(std::int32_t word, int range) {
 }
 
 /// Encodes `rows`, which are one group, into place number `group`.
-void encode_group(ItemCodes& codes, const MatrixView& items, const RowSums* sums,
+void encode_group(ItemCodes& codes, const RowSet& items, const RowSums* sums,
                   std::span<const KeyedRow> rows, int64_t group, float* scratch) {
   const Encoder& encoder = codes.encoder;
   const CodeFormat format = encoder.format;
   const int64_t stride = format.scratch_stride();
   float* spare = scratch + (group_rows * stride);
-  auto* words = reinterpret_cast<std::int32_t*>(spare + stride);
+  auto* words = reinterpret_cast<std::int32_t*>(spare + (3 * stride));
 
   float scale = 0;
   float* biases = &codes.biases[group * group_rows];
@@ -46,14 +47,15 @@ void encode_group(ItemCodes& codes, const MatrixView& items, const RowSums* sums
     const int64_t id = rows[i].row;
     const int64_t later = rows[std::min(i + 2, std::ssize(rows) - 1)].row;
     __builtin_prefetch(sums + later);
-    for (int64_t j = 0; j < std::min<int64_t>(items.columns, 256); j += 16) {
-      __builtin_prefetch(items.row<float>(later) + j);
+    const auto* start = static_cast<const char*>(items.row(later));
+    for (size_t at = 0; at < std::min<size_t>(row_bytes(items.stored), 1024); at += 64) {
+      __builtin_prefetch(start + at);
     }
     const Placement placement = place(encoder.frame, sums[id]);
-    scale = std::max(scale, rotate_row(encoder, items.row<float>(id), placement, encoder.frame.unit,
-                                       scratch + (i * stride), spare));
+    scale = std::max(scale, rotate_row(encoder, items.stored, items.row(id), placement,
+                                       encoder.frame.unit, scratch + (i * stride), spare));
     biases[i] = item_bias(encoder.frame, placement);
-    codes.ids[(group * group_rows) + i] = id;
+    codes.rows[(group * group_rows) + i] = id;
     if (encoder.frame.metric == Metric::cosine) {
       codes.norms[(group * group_rows) + i] = std::sqrt(sums[id].squares);
     }
@@ -76,42 +78,88 @@ void encode_group(ItemCodes& codes, const MatrixView& items, const RowSums* sums
                                     reach_of(encoder.frame, rows[0].key));
 }
 
-}  // namespace
+struct Header {
+  /// Raise this with any change to the block's layout, or to what its numbers mean.
+  std::uint32_t version = 1;
+  std::uint32_t narrow = 0;
+  double unit = 0;
+};
 
-size_t ItemCodes::kept_bytes(const MatrixView& items, Metric metric) {
-  const size_t row = bytes_of<std::int32_t>(code_format(items.columns).words) + sizeof(float) +
-                     sizeof(int64_t) + (metric == Metric::cosine ? sizeof(double) : 0);
-  return (ceil_div(items.rows, group_rows) * ((group_rows * row) + sizeof(GroupBound))) +
-         bytes_of<double>(2 * round_up(items.columns, sum_lanes));
+struct Block {
+  Header* header;
+  double* centre;
+  size_t bytes;
+};
+
+/// Points the arrays of `codes` into the block at `start`.
+Block carve(ItemCodes& codes, const RowSet& items, Metric metric, void* start) {
+  Carver carver(start);
+  auto* header = carver.take<Header>(1);
+  auto* centre = carver.take<double>(round_up(items.columns, sum_lanes));
+  codes.groups = carver.take<GroupBound>(ceil_div(items.rows, group_rows));
+  codes.biases = carver.take<float>(items.rows);
+  codes.rows = carver.take<int64_t>(items.rows);
+  if (metric == Metric::cosine) codes.norms = carver.take<double>(items.rows);
+  // AMX reads a little past the last panel.
+  codes.words = carver.take<std::int32_t>(
+      (round_up(items.rows, group_rows) * code_format(items.columns).words) + (16 * panel_rows));
+  codes.count = items.rows;
+  codes.block = {static_cast<const char*>(start), start != nullptr ? carver.bytes() : 0};
+  return {.header = header, .centre = centre, .bytes = carver.bytes()};
 }
 
-size_t ItemCodes::scratch_bytes(const MatrixView& items, const Job& job) {
+Encoder make_encoder(int64_t dimensions, Metric metric, const double* centre) {
+  Encoder encoder{.dimensions = dimensions,
+                  .format = code_format(dimensions),
+                  .frame = make_frame(metric, std::span(centre, round_up(dimensions, sum_lanes))),
+                  .signs = std::vector<float>(dimensions)};
+  for (int64_t j = 0; j < dimensions; ++j) encoder.signs[j] = rotation_sign(j);
+  return encoder;
+}
+
+}  // namespace
+
+size_t ItemCodes::kept_bytes(const RowSet& items, Metric metric) {
+  ItemCodes unplaced;
+  return carve(unplaced, items, metric, nullptr).bytes;
+}
+
+size_t ItemCodes::scratch_bytes(const RowSet& items, const Job& job) {
   return bytes_of<RowSums>(items.rows) + bytes_of<KeyedRow>(items.rows + (items.rows / 64)) +
          bytes_of<float>(encoding_workers(items, job) * scratch_floats(code_format(items.columns)));
 }
 
-RowSums ItemCodes::sums_of(const float* row) const {
-  const Metric metric = encoder.frame.metric;
-  const double along = exact_sum(term_of(metric), encoder.frame.centre, row, encoder.dimensions);
-  const double squares = exact_sum(Term::square, nullptr, row, encoder.dimensions);
-  if (!std::isfinite(squares)) throw NotFinite();
+RowSums ItemCodes::sums_of(const MatrixView& layout, const void* row) const {
+  const double along = exact_sum(term_of(encoder.frame.metric), encoder.frame.centre, layout, row);
+  const double squares = exact_sum(Term::square, nullptr, layout, row);
+  if (!is_scorable(squares)) throw Unscorable();
   return {.squares = squares, .along = along};
 }
 
-ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double> centre, Job& job)
-    : count(items.rows),
-      encoder{.dimensions = items.columns,
-              .format = code_format(items.columns),
-              .frame = make_frame(metric, centre),
-              .centre = std::move(centre),
-              .signs = std::vector<float>(items.columns)},
-      // AMX reads a little past the last panel.
-      words((round_up(count, group_rows) * encoder.format.words) + (16 * panel_rows)),
-      groups(ceil_div(count, group_rows)),
-      biases(count),
-      ids(count),
-      norms(metric == Metric::cosine ? count : 0) {
-  for (int64_t j = 0; j < items.columns; ++j) encoder.signs[j] = rotation_sign(j);
+std::optional<ItemCodes> ItemCodes::adopt(const RowSet& items, Metric metric,
+                                          std::string_view block) {
+  ItemCodes codes;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): only `encode` writes
+  const Block parts = carve(codes, items, metric, const_cast<char*>(block.data()));
+  const auto is_row = [&](int64_t row) { return row >= 0 && row < items.rows; };
+  if (parts.bytes != block.size() || parts.header->version != Header().version ||
+      (parts.header->narrow != 0) != code_format(items.columns).narrow ||
+      !std::all_of(codes.rows, codes.rows + codes.count, is_row)) {
+    return {};
+  }
+  codes.encoder = make_encoder(items.columns, metric, parts.centre);
+  codes.encoder.frame.unit = parts.header->unit;
+  return codes;
+}
+
+std::optional<ItemCodes> ItemCodes::encode(const RowSet& items, Metric metric,
+                                           const std::vector<double>& centre, Job& job) {
+  ItemCodes codes;
+  codes.storage = allocate_zeroed(kept_bytes(items, metric));
+  const Block parts = carve(codes, items, metric, codes.storage.get());
+  std::ranges::copy(centre, parts.centre);
+  Encoder& encoder = codes.encoder = make_encoder(items.columns, metric, parts.centre);
+  const int64_t count = items.rows;
   const int64_t group_count = ceil_div(count, group_rows);
   const int workers = encoding_workers(items, job);
 
@@ -121,7 +169,7 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
   job.for_each(group_count, workers, [&](int64_t group, int /*worker*/) {
     double radius = 0;
     for (int64_t id = group * group_rows; id < std::min(count, (group + 1) * group_rows); ++id) {
-      sums[id] = sums_of(items.row<float>(id));
+      sums[id] = codes.sums_of(items.stored, items.row(id));
       const Placement placement = place(encoder.frame, sums[id]);
       sorted[id] = {.key = order_key(metric, placement), .row = id};
       radius = std::max(radius, placement.radius);
@@ -129,6 +177,8 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
     radii[group] = radius;
   });
   encoder.frame.unit = unit_for(std::ranges::max(radii));
+  if (encoder.frame.unit == infinity) return {};
+  *parts.header = {.narrow = encoder.format.narrow ? 1U : 0U, .unit = encoder.frame.unit};
   const std::span all(sorted.data(), count);
   // Equal keys keep the order of their ids, so that the codes do not depend on the threads.
   const auto before = [](const KeyedRow& a, const KeyedRow& b) {
@@ -146,17 +196,18 @@ ItemCodes::ItemCodes(const MatrixView& items, Metric metric, std::vector<double>
   job.for_each(group_count, workers, [&](int64_t group, int worker) {
     const int64_t first = order[group] * group_rows;
     const auto rows = all.subspan(first, std::min<int64_t>(group_rows, count - first));
-    encode_group(*this, items, sums.data(), rows, group, &scratch[worker * floats]);
+    encode_group(codes, items, sums.data(), rows, group, &scratch[worker * floats]);
     job.advance(group_rows);
   });
+  return codes;
 }
 
-EncodedQuery ItemCodes::encode_query(const float* query, const QueryPlacement& placement,
+EncodedQuery ItemCodes::encode_query(const MatrixView& query, const QueryPlacement& placement,
                                      float* scratch, std::int32_t* code) const {
   const CodeFormat format = encoder.format;
   const int64_t stride = format.scratch_stride();
-  const float scale =
-      rotate_row(encoder, query, placement.row, placement.unit, scratch, scratch + stride);
+  const float scale = rotate_row(encoder, query, query.data, placement.row, placement.unit, scratch,
+                                 scratch + stride);
   auto* quantised = reinterpret_cast<std::int32_t*>(scratch + (2 * stride));
   const CodeSums sums = quantise_row(format, scratch, scale, quantised);
   std::copy_n(quantised, format.words, code);

@@ -1,10 +1,13 @@
 // The 8-bit codes on the CPU: their layout, and the kernels that make them.
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "core/buffer.hpp"
 #include "core/job.hpp"
+#include "core/rows.hpp"
 #include "search/bound.hpp"
 
 namespace ilk::knn {
@@ -44,14 +47,13 @@ struct Encoder {
   int64_t dimensions = 0;
   CodeFormat format;
   Frame frame;
-  std::vector<double> centre;  ///< `frame.centre` points here
   std::vector<float> signs;
 };
 
 /// Rotates a row's residual into `rotated`, and returns the least scale that its code may have.
-/// `rotated` and `spare` each hold `scratch_stride` floats.
-float rotate_row(const Encoder& encoder, const float* row, const Placement& placement, double unit,
-                 float* rotated, float* spare);
+/// `rotated` holds `scratch_stride` floats, and `spare` three times as many.
+float rotate_row(const Encoder& encoder, const MatrixView& layout, const void* row,
+                 const Placement& placement, double unit, float* rotated, float* spare);
 
 /// Rounds a rotated row to signed words; `words` holds `scratch_stride` bytes.
 CodeSums quantise_row(const CodeFormat& format, const float* rotated, float scale,
@@ -62,24 +64,31 @@ struct EncodedQuery {
   int raise;  ///< what the items' raise adds to each product; 0 for narrow codes
 };
 
-/// The items' codes, in screening order. A position is a place in that order.
+/// The items' codes, in screening order. A position is a place in that order. All arrays lie in one
+/// block of memory, which a saved index keeps as it is.
 struct ItemCodes {
-  ItemCodes(const MatrixView& items, Metric metric, std::vector<double> centre, Job& job);
-  static size_t kept_bytes(const MatrixView& items, Metric metric);
-  static size_t scratch_bytes(const MatrixView& items, const Job& job);
+  /// Nothing where the items cannot be screened.
+  static std::optional<ItemCodes> encode(const RowSet& items, Metric metric,
+                                         const std::vector<double>& centre, Job& job);
+  /// Borrows a `block`, unless it was made for another kind of CPU or by another version.
+  static std::optional<ItemCodes> adopt(const RowSet& items, Metric metric, std::string_view block);
+  static size_t kept_bytes(const RowSet& items, Metric metric);
+  static size_t scratch_bytes(const RowSet& items, const Job& job);
 
-  /// Writes the query's code. `scratch` holds 3 * `scratch_stride` floats.
-  EncodedQuery encode_query(const float* query, const QueryPlacement& placement, float* scratch,
-                            std::int32_t* code) const;
-  [[nodiscard]] RowSums sums_of(const float* row) const;
+  /// Writes the code of a matrix of one row. `scratch` holds 5 * `scratch_stride` floats.
+  EncodedQuery encode_query(const MatrixView& query, const QueryPlacement& placement,
+                            float* scratch, std::int32_t* code) const;
+  [[nodiscard]] RowSums sums_of(const MatrixView& layout, const void* row) const;
 
-  int64_t count;
+  int64_t count = 0;
   Encoder encoder;
-  Buffer<std::int32_t> words;
-  Buffer<GroupBound> groups;
-  Buffer<float> biases;  ///< by position
-  Buffer<int64_t> ids;   ///< by position
-  Buffer<double> norms;  ///< by position; under cosine only
+  std::shared_ptr<void> storage;  ///< of a block that is not borrowed
+  std::string_view block;
+  std::int32_t* words = nullptr;
+  GroupBound* groups = nullptr;
+  float* biases = nullptr;  ///< by position
+  int64_t* rows = nullptr;  ///< by position
+  double* norms = nullptr;  ///< by position; under cosine only
 };
 
 }  // namespace ilk::knn

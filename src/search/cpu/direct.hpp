@@ -5,6 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "core/top_k.hpp"
+#include "search/filter.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
@@ -17,8 +18,10 @@ inline constexpr int widest_panel = 32;
 /// A block of queries in the forms that the kernels read, and what they have found.
 struct DirectBlock {
   Metric metric = Metric::ip;
-  int64_t dimensions = 0;
-  std::vector<const float*> queries;
+  MatrixView layout;     ///< of the items
+  bool rounded = false;  ///< float32 may not hold the values of the items, or of the queries
+  int64_t queries = 0;
+  const Veto* vetoes = nullptr;
   std::vector<TopK> best;
   std::vector<double> norms;       ///< padded
   std::vector<double> thresholds;  ///< of `best`; padded with infinity
@@ -27,24 +30,26 @@ struct DirectBlock {
   // The kernels fill these on first use: a panel holds dimension 0 of its queries, then 1, ...
   Buffer<float> float_panels;
   Buffer<double> double_panels;
+  Buffer<float> float_strip;
   Buffer<double> double_strip;
 
   [[nodiscard]] double* widened_query(int64_t query) const {
-    return &widened[query * round_up(dimensions, sum_lanes)];
+    return &widened[query * round_up(layout.columns, sum_lanes)];
   }
-  void offer(int64_t query, double key, int64_t id) {
-    best[query].offer({key, id});
+  void offer(int64_t query, double key, int64_t row) {
+    if (vetoes != nullptr && vetoes[query].forbids(row)) return;
+    best[query].offer({key, row});
     thresholds[query] = best[query].threshold();
   }
 };
 
 struct Strip {
-  int64_t first_id;
+  int64_t first_row;
   int count;
-  const float* rows[strip_rows];  ///< past `count`, the last row again
+  const void* rows[strip_rows];  ///< past `count`, the last row again
   double norms[strip_rows];
-  /// The next strip, fetched meanwhile, `ahead_step` values for each dimension of this one.
-  const float* ahead;
+  /// The next strip, fetched meanwhile, `ahead_step` bytes for each dimension of this one.
+  const char* ahead;
   int64_t ahead_step;
 };
 

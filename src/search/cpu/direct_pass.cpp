@@ -1,4 +1,5 @@
 // A pass over the stored rows: through a float32 screen while that filters, else all in float64.
+#include "core/elements.hpp"
 #include "search/cpu/direct.hpp"
 #include "search/cpu/passes.hpp"
 #include "search/cpu/sums.hpp"
@@ -11,42 +12,45 @@ constexpr int64_t most_in_block = 192;
 /// One block of queries on one slice of the items.
 class Scan {
  public:
-  Scan(const MatrixView& items, Metric metric, std::vector<const float*> queries, int64_t k)
-      : items_(items) {
-    const int64_t count = std::ssize(queries);
+  Scan(const RowSet& items, Metric metric, const Task& task, int64_t first, int64_t end)
+      : items_(items), vetoes_(task, first, end) {
+    const MatrixView& queries = task.batch.queries;
+    const int64_t count = end - first;
     block_.metric = metric;
-    block_.dimensions = items.columns;
-    block_.queries = std::move(queries);
+    block_.layout = items.stored;
+    block_.rounded = is_wide(items.type()) || is_wide(queries.type);
+    block_.queries = count;
+    block_.vetoes = vetoes_.data();
     block_.norms.resize(round_up(count, widest_panel));
-    block_.thresholds.resize(count, -infinity);
     block_.thresholds.resize(block_.norms.size(), infinity);
     block_.widened = Buffer<double>(count * round_up(items.columns, sum_lanes));
     block_.best.reserve(count);
-    finite_norms(block_.queries, items.columns, block_.norms.data());
     for (int64_t q = 0; q < count; ++q) {
-      widen(block_.queries[q], items.columns, block_.widened_query(q));
-      block_.best.emplace_back(k);
+      const void* row = queries.row(task.query(first + q));
+      checked_norms(queries, {&row, 1}, &block_.norms[q]);
+      widen(queries, row, block_.widened_query(q));
+      block_.thresholds[q] = task.batch.floor(task.query(first + q));
+      block_.best.emplace_back(task.batch.k, block_.thresholds[q]);
     }
   }
 
   void take(int64_t first, int64_t end) {
-    if (block_.queries.size() <= 2) {
+    if (block_.queries <= 2) {
       take_pairs(first, end);
       return;
     }
+    const auto step = static_cast<int64_t>(strip_rows * size_of(items_.type()));
     for (; first < end; first += strip_rows) {
-      const bool follows =
-          items_.row_stride == items_.columns && first + (2 * strip_rows) <= items_.rows;
-      Strip strip{.first_id = first,
-                  .count = static_cast<int>(std::min<int64_t>(strip_rows, end - first)),
-                  .rows = {},
-                  .norms = {},
-                  .ahead = items_.row<float>(follows ? first + strip_rows : first),
-                  .ahead_step = follows ? strip_rows : 0};
-      for (int r = 0; r < strip_rows; ++r) {
-        strip.rows[r] = items_.row<float>(std::min(first + r, end - 1));
-      }
-      finite_norms(strip.rows, items_.columns, strip.norms);
+      const bool follows = items_.packed() && first + (2 * strip_rows) <= items_.rows;
+      Strip strip{
+          .first_row = first,
+          .count = static_cast<int>(std::min<int64_t>(strip_rows, end - first)),
+          .rows = {},
+          .norms = {},
+          .ahead = static_cast<const char*>(items_.row(follows ? first + strip_rows : first)),
+          .ahead_step = follows ? step : 0};
+      for (int r = 0; r < strip_rows; ++r) strip.rows[r] = items_.row(std::min(first + r, end - 1));
+      checked_norms(items_.stored, strip.rows, strip.norms);
       take_strip(strip);
     }
   }
@@ -60,7 +64,7 @@ class Scan {
     if (resting_ > 0) {
       --resting_;
       score_strip(block_, strip);
-    } else if (screen_strip(block_, strip) * 10 > strip.count * std::ssize(block_.queries)) {
+    } else if (screen_strip(block_, strip) * 10 > strip.count * block_.queries) {
       resting_ = rest_ = std::min(2 * rest_ + 2, 256);
     } else {
       rest_ = 0;
@@ -69,27 +73,24 @@ class Scan {
 
   // So few queries would leave the lanes of a panel empty, and memory is the limit anyway.
   void take_pairs(int64_t first, int64_t end) {
-    constexpr int64_t most_rows = 64;
-    const int64_t step = std::clamp<int64_t>(32768 / items_.columns, 1, most_rows);
-    const float* pointers[most_rows];
-    double norms[most_rows] = {};
-    double sums[most_rows];
+    const int64_t step = std::clamp<int64_t>(32768 / items_.columns, 1, key_run);
+    const void* pointers[key_run];
+    double keys[key_run];
     for (; first < end; first += step) {
       const std::span rows(pointers, std::min(step, end - first));
-      for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = items_.row<float>(first + r);
-      if (block_.metric == Metric::cosine) finite_norms(rows, items_.columns, norms);
-      for (int64_t q = 0; q < std::ssize(block_.queries); ++q) {
-        exact_sums(term_of(block_.metric), block_.widened_query(q), rows, items_.columns, sums);
+      for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = items_.row(first + r);
+      for (int64_t q = 0; q < block_.queries; ++q) {
+        exact_keys(block_.metric, block_.widened_query(q), block_.norms[q], items_.stored, rows,
+                   keys);
         for (int64_t r = 0; r < std::ssize(rows); ++r) {
-          if (!std::isfinite(sums[r])) throw NotFinite();
-          const double key = key_of(block_.metric, sums[r], block_.norms[q], norms[r]);
-          if (key > block_.thresholds[q]) block_.offer(q, key, first + r);
+          if (keys[r] > block_.thresholds[q]) block_.offer(q, keys[r], first + r);
         }
       }
     }
   }
 
-  const MatrixView& items_;
+  const RowSet& items_;
+  Vetoes vetoes_;
   DirectBlock block_;
   int resting_ = 0;
   int rest_ = 0;
@@ -97,7 +98,7 @@ class Scan {
 
 class DirectPass final : public Pass {
  public:
-  DirectPass(const MatrixView& items, Metric metric, const Task& task, Job& job)
+  DirectPass(const RowSet& items, Metric metric, const Task& task, Job& job)
       : items_(items),
         metric_(metric),
         task_(task),
@@ -136,14 +137,11 @@ class DirectPass final : public Pass {
 
  private:
   [[nodiscard]] std::unique_ptr<Scan> make_scan(int64_t block) const {
-    std::vector<const float*> queries;
-    for (int64_t q = split_.first_query(block); q < split_.first_query(block + 1); ++q) {
-      queries.push_back(task_.batch.queries.row<float>(task_.query(q)));
-    }
-    return std::make_unique<Scan>(items_, metric_, std::move(queries), task_.batch.k);
+    return std::make_unique<Scan>(items_, metric_, task_, split_.first_query(block),
+                                  split_.first_query(block + 1));
   }
 
-  const MatrixView& items_;
+  const RowSet& items_;
   Metric metric_;
   const Task& task_;
   Job& job_;
@@ -154,25 +152,16 @@ class DirectPass final : public Pass {
 
 }  // namespace
 
-void finite_norms(std::span<const float* const> rows, int64_t dimensions, double* norms) {
-  exact_sums(Term::square, nullptr, rows, dimensions, norms);
-  for (double& norm : std::span(norms, rows.size())) {
-    if (!std::isfinite(norm)) throw NotFinite();
-    norm = std::sqrt(norm);
-  }
-}
-
-Demand direct_demand(const MatrixView& items, int64_t k, const Job& job) {
+Demand direct_demand(const RowSet& items, int64_t k, const Job& job) {
   // A query is held widened and in both kinds of panel. Each block pads its panels and has a strip.
   const size_t row = bytes_of<double>(items.columns + sum_lanes);
-  return {.fixed_bytes = job.threads() * (widest_panel + strip_rows) * row,
+  return {.fixed_bytes = job.threads() * (widest_panel + (2 * strip_rows)) * row,
           .bytes_per_query = (3 * row) + TopK::bytes(k),
           .most_queries = most_in_block * job.threads(),
           .most_copies = job.threads()};
 }
 
-std::unique_ptr<Pass> begin_direct(const MatrixView& items, Metric metric, const Task& task,
-                                   Job& job) {
+std::unique_ptr<Pass> begin_direct(const RowSet& items, Metric metric, const Task& task, Job& job) {
   return std::make_unique<DirectPass>(items, metric, task, job);
 }
 

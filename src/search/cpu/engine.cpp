@@ -1,21 +1,32 @@
 // Items on the CPU.
 #include "core/simd.hpp"
 #include "search/cpu/passes.hpp"
+#include "search/cpu/sums.hpp"
 
 namespace ilk::knn {
 namespace {
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(const MatrixView& items, Metric metric) : items_(items), metric_(metric) {}
+  CpuEngine(const RowSet& items, Metric metric) : items_(items), metric_(metric) {}
 
   [[nodiscard]] CodeSize code_size(const Job& job) const override {
     const size_t kept = ItemCodes::kept_bytes(items_, metric_);
     return {.kept = kept, .peak = kept + ItemCodes::scratch_bytes(items_, job)};
   }
 
-  void encode(std::vector<double> centre, Job& job) override {
-    codes_ = std::make_unique<ItemCodes>(items_, metric_, std::move(centre), job);
+  size_t encode(std::vector<double> centre, Job& job) override {
+    codes_ = ItemCodes::encode(items_, metric_, centre, job);
+    return stored_codes().size();
+  }
+
+  [[nodiscard]] std::string_view stored_codes() const override {
+    return codes_ ? codes_->block : std::string_view();
+  }
+
+  bool adopt(std::string_view codes) override {
+    codes_ = ItemCodes::adopt(items_, metric_, codes);
+    return codes_.has_value();
   }
 
   void check_items(Job& job) const override {
@@ -23,31 +34,33 @@ class CpuEngine final : public Engine {
     job.for_each(ceil_div(items_.rows, group_rows), workers, [&](int64_t group, int /*worker*/) {
       for (int64_t id = group * group_rows; id < std::min(items_.rows, (group + 1) * group_rows);
            ++id) {
-        const auto* row = items_.row<float>(id);
+        const void* row = items_.row(id);
         double norm = 0;
-        finite_norms({&row, 1}, items_.columns, &norm);
+        checked_norms(items_.stored, {&row, 1}, &norm);
       }
     });
   }
 
   [[nodiscard]] Demand demand(Stage stage, int64_t k, const Job& job) const override {
-    return stage == Stage::direct ? direct_demand(items_, k, job) : screen_demand(items_, k, job);
+    return stage == Stage::direct ? direct_demand(items_, k, job)
+                                  : screen_demand(items_, stage, k, job);
   }
 
   [[nodiscard]] std::unique_ptr<Pass> begin(const Task& task, Job& job) const override {
-    return task.stage == Stage::direct ? begin_direct(items_, metric_, task, job)
-                                       : begin_screen(items_, *codes_, task, job);
+    if (task.batch.listed.given()) return begin_listed(items_, metric_, task, job);
+    return task.stage != Stage::direct && codes_ ? begin_screen(items_, *codes_, task, job)
+                                                 : begin_direct(items_, metric_, task, job);
   }
 
  private:
-  MatrixView items_;
+  RowSet items_;
   Metric metric_;
-  std::unique_ptr<ItemCodes> codes_;
+  std::optional<ItemCodes> codes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> make_cpu_engine(const MatrixView& items, Metric metric) {
+std::unique_ptr<Engine> make_cpu_engine(const RowSet& items, Metric metric) {
   choose_instruction_set();
   return std::make_unique<CpuEngine>(items, metric);
 }

@@ -1,4 +1,4 @@
-// The CPU's two kinds of pass, and how both share their work among threads.
+// The CPU's kinds of pass, and how they share their work among threads.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@ struct Split {
         blocks(round_up(ceil_div(queries, most_in_block), workers)) {
     if (queries >= workers * least_in_block) return;
     slices = std::min(ceil_div(workers * least_in_block, queries), int64_t{workers});
-    slices = std::max<int64_t>(std::min(slices, task.room / queries), 1);
+    slices = std::max<int64_t>(std::min(slices, task.room.queries / queries), 1);
     blocks = std::min(queries, std::max(workers / slices, ceil_div(queries, most_in_block)));
   }
 
@@ -31,7 +31,7 @@ struct Split {
     const double rounds = nanoseconds * static_cast<double>(queries) / workers / 20e6;
     const auto rows = static_cast<int64_t>(static_cast<double>(items) / std::max(rounds, 1.0));
     const int64_t whole = round_up(std::max<int64_t>(rows, 1), slices * group_rows);
-    return {.first = whole, .growth = 1, .most = whole};
+    return {.rows = items, .first = whole, .growth = 1, .most = whole};
   }
 
   /// With fewer queries than this, a thread waits for the items to arrive from memory.
@@ -43,23 +43,53 @@ struct Split {
   int64_t slices = 1;
 };
 
+/// The vetoes of queries [first, end) of a task.
+class Vetoes {
+ public:
+  Vetoes() = default;
+  Vetoes(const Task& task, int64_t first, int64_t end) {
+    const Batch& batch = task.batch;
+    if (!batch.has_vetoes()) return;
+    int64_t ids = 0;
+    for (int64_t q = first; q < end; ++q) ids += batch.excluded.size(task.query(q));
+    slots_.assign(ids * IdSet::slots_per_id, no_id);
+    int64_t* slots = slots_.data();
+    for (int64_t q = first; q < end; ++q) {
+      const int64_t query = task.query(q);
+      const IdSet set = vetoes_.emplace_back(batch.veto(query, slots)).excluded;
+      for (const int64_t id : batch.excluded.list(query)) set.slot_for(id) = id;
+      slots += set.size;
+    }
+  }
+
+  /// Null where there are none. They stay in place when this object is moved.
+  [[nodiscard]] const Veto* data() const { return vetoes_.empty() ? nullptr : vetoes_.data(); }
+
+ private:
+  std::vector<int64_t> slots_;
+  std::vector<Veto> vetoes_;
+};
+
+/// The ids of `best` are rows.
 inline void write_results(const Batch& batch, int64_t query, Metric metric,
                           std::span<const Scored> best) {
-  for (int64_t rank = 0; rank < batch.k; ++rank) {
-    batch.scores[(query * batch.k) + rank] = score_of(metric, best[rank].key);
-    batch.ids[(query * batch.k) + rank] = best[rank].id;
+  for (int64_t rank = 0; rank < std::ssize(best); ++rank) {
+    batch.write(query, rank, best[rank].id, score_of(metric, best[rank].key));
   }
+  for (int64_t rank = std::ssize(best); rank < batch.k; ++rank) batch.write(query, rank, -1, 0);
 }
 
-Demand screen_demand(const MatrixView& items, int64_t k, const Job& job);
-std::unique_ptr<Pass> begin_screen(const MatrixView& items, const ItemCodes& codes,
-                                   const Task& task, Job& job);
+/// The queries that one thread rescores together. The more, the more of them share an item.
+inline constexpr int64_t most_settled = 512;
+/// The scratch memory of `settle`, for each candidate.
+inline constexpr size_t rescoring_bytes = 6;
 
-/// The exact norm of each row. Throws `NotFinite`.
-void finite_norms(std::span<const float* const> rows, int64_t dimensions, double* norms);
-
-Demand direct_demand(const MatrixView& items, int64_t k, const Job& job);
-std::unique_ptr<Pass> begin_direct(const MatrixView& items, Metric metric, const Task& task,
+Demand screen_demand(const RowSet& items, Stage stage, int64_t k, const Job& job);
+std::unique_ptr<Pass> begin_screen(const RowSet& items, const ItemCodes& codes, const Task& task,
                                    Job& job);
+
+Demand direct_demand(const RowSet& items, int64_t k, const Job& job);
+std::unique_ptr<Pass> begin_direct(const RowSet& items, Metric metric, const Task& task, Job& job);
+std::unique_ptr<Pass> begin_listed(const RowSet& items, Metric metric, const Task& task, Job& job);
 
 }  // namespace ilk::knn

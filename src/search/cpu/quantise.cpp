@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "search/cpu/codes.hpp"
+#include "search/cpu/sums.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "search/cpu/quantise.cpp"
@@ -18,9 +19,10 @@ using Floats = hn::ScalableTag<float>;
 constexpr int lanes = hn::MaxLanes(Floats());
 constexpr int chunk = 4 * narrow_chunk_words;
 
-void write_residual(const Encoder& encoder, const float* HWY_RESTRICT row, Placement placement,
+template <class T>
+void write_residual(const Encoder& encoder, const T* HWY_RESTRICT row, Placement placement,
                     double factor, float* HWY_RESTRICT out) {
-  const double* HWY_RESTRICT centre = encoder.centre.data();
+  const double* HWY_RESTRICT centre = encoder.frame.centre;
   const float* HWY_RESTRICT signs = encoder.signs.data();
   for (int64_t j = 0; j < encoder.dimensions; ++j) {
     out[j] = residual(placement, factor, row[j], centre[j]) * signs[j];
@@ -66,14 +68,21 @@ float largest_half_chunk(const float* values, int64_t width) {
   return std::sqrt(largest);
 }
 
-float rotate_row(const Encoder& encoder, const float* row, const Placement& placement, double unit,
-                 float* rotated, float* spare) {
+float rotate_row(const Encoder& encoder, const MatrixView& layout, const void* row,
+                 const Placement& placement, double unit, float* rotated, float* spare) {
   const CodeFormat format = encoder.format;
   const int64_t width = format.width();
   const int steps = rotation_steps(width);
   float* in = steps % 2 == 0 ? rotated : spare;
   float* out = steps % 2 == 0 ? spare : rotated;
-  write_residual(encoder, row, placement, residual_factor(unit, width), in);
+  const double factor = residual_factor(unit, width);
+  if (is_plain_float32(layout)) {
+    write_residual(encoder, static_cast<const float*>(row), placement, factor, in);
+  } else {
+    auto* widened = reinterpret_cast<double*>(spare + format.scratch_stride());
+    widen(layout, row, widened);
+    write_residual(encoder, widened, placement, factor, in);
+  }
   std::fill(out + width, out + format.scratch_stride(), 0.0F);
   for (int step = 0; step < steps; ++step, std::swap(in, out)) rotation_step(in, width / 2, out);
   std::fill(rotated + width, rotated + format.scratch_stride(), 0.0F);
@@ -112,9 +121,9 @@ namespace ilk::knn {
 HWY_EXPORT(rotate_row);
 HWY_EXPORT(quantise_row);
 
-float rotate_row(const Encoder& encoder, const float* row, const Placement& placement, double unit,
-                 float* rotated, float* spare) {
-  return HWY_DYNAMIC_DISPATCH(rotate_row)(encoder, row, placement, unit, rotated, spare);
+float rotate_row(const Encoder& encoder, const MatrixView& layout, const void* row,
+                 const Placement& placement, double unit, float* rotated, float* spare) {
+  return HWY_DYNAMIC_DISPATCH(rotate_row)(encoder, layout, row, placement, unit, rotated, spare);
 }
 
 CodeSums quantise_row(const CodeFormat& format, const float* rotated, float scale,

@@ -107,7 +107,7 @@ void offer_reaching(const Meeting& meeting, const Dots* dots,
   for (; passed != 0; passed &= passed - 1) {
     const int row = std::countr_zero(passed);
     const int q = queries[row];
-    if (block.thresholds[q] == -infinity && real[1] >> 63 != 0 &&
+    if (block.thresholds[q] == -infinity && real[1] >> 63 != 0 && block.vetoes == nullptr &&
         block.shortlists[q]->k() <= group_rows / 2) {
       seed_threshold(meeting, dots[row], q);
     }
@@ -128,10 +128,11 @@ void offer_reaching(const Meeting& meeting, const Dots* dots,
       runs[run] &= runs[run] - 1;
       open_runs ^= std::uint64_t{runs[run] == 0} << run;
       const int q = queries[run / 2];
+      const int64_t position = first_position + item;
+      if (block.vetoes != nullptr && block.vetoes[q].forbids(items.rows[position])) continue;
       Shortlist& shortlist = *block.shortlists[q];
-      shortlist.offer(first_position + item,
-                      estimate(block.bound(q), bound, biases[item],
-                               dots[run / 2][item] - block.raises[q], caution));
+      shortlist.offer(position, estimate(block.bound(q), bound, biases[item],
+                                         dots[run / 2][item] - block.raises[q], caution));
       block.thresholds[q] = shortlist.threshold();
     }
   }

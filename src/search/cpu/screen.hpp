@@ -34,6 +34,7 @@ struct QueryBlock {
 
   /// Adjacent, and followed by `spare_queries` more that may be read but are not used.
   const std::int32_t* codes = nullptr;
+  const Veto* vetoes = nullptr;
   int count = 0;
   bool finished = false;  ///< no later group can serve any of the queries
   std::array<float, most> scales{}, inverse_scales{}, norms{}, errors{}, weights{}, floors{};

@@ -1,6 +1,5 @@
 // A pass through the 8-bit screen: encode the queries, shortlist, rescore, and check the answer.
 #include "search/cpu/passes.hpp"
-#include "search/cpu/rescore.hpp"
 #include "search/cpu/screen.hpp"
 
 namespace ilk::knn {
@@ -12,14 +11,28 @@ int64_t shortlist_capacity(int64_t items, int64_t k) {
   return std::min<int64_t>(items / 16, 1 << 16) + (4 * k) + (2 * group_rows);
 }
 
-/// The queries that one thread rescores together. The more, the more of them share an item.
-constexpr int64_t most_in_part = 512;
+/// Enough for most data, where memory is short.
+int64_t least_capacity(int64_t items, int64_t k) {
+  return std::min(shortlist_capacity(items, k), (4 * k) + (4 * group_rows));
+}
 
-int64_t encoding_floats(const CodeFormat& format) { return 3 * format.scratch_stride(); }
+size_t query_bytes(const RowSet& items, int64_t k, int64_t capacity) {
+  return Shortlist::most_bytes(k, capacity) + (2 * capacity * rescoring_bytes) + TopK::bytes(k) +
+         bytes_of<std::int32_t>(code_format(items.columns).query_words()) + 512;
+}
+
+int64_t capacity_within(size_t bytes, const RowSet& items, int64_t k) {
+  int64_t capacity = shortlist_capacity(items.rows, k);
+  const int64_t least = least_capacity(items.rows, k);
+  while (capacity > least && query_bytes(items, k, capacity) > bytes) capacity = capacity * 3 / 4;
+  return std::max(capacity, least);
+}
+
+int64_t encoding_floats(const CodeFormat& format) { return 5 * format.scratch_stride(); }
 
 class ScreenPass final : public Pass {
  public:
-  ScreenPass(const MatrixView& items, const ItemCodes& codes, const Task& task, Job& job)
+  ScreenPass(const RowSet& items, const ItemCodes& codes, const Task& task, Job& job)
       : items_(items),
         codes_(codes),
         metric_(codes.encoder.frame.metric),
@@ -27,11 +40,13 @@ class ScreenPass final : public Pass {
         job_(job),
         nanoseconds_(static_cast<double>(items.rows * (items.columns + 16)) / 128),
         split_(task, QueryBlock::most, nanoseconds_, job),
+        capacity_(capacity_within(task.room.bytes_each, items, task.batch.k)),
         query_codes_((split_.queries + QueryBlock::spare_queries) *
                      codes.encoder.format.query_words()),
         queries_(split_.queries),
         shortlists_(split_.queries * split_.slices),
-        blocks_(split_.tasks()) {
+        blocks_(split_.tasks()),
+        vetoes_(split_.blocks) {
     const int workers = split_.slices > 1 ? 1 : split_.workers;
     job.for_each(split_.blocks, workers, [&](int64_t block, int /*worker*/) { encode(block); });
   }
@@ -53,17 +68,9 @@ class ScreenPass final : public Pass {
   }
 
   std::vector<Pending> finish() override {
-    const auto rescored = static_cast<double>(split_.queries * (task_.batch.k + 8));
-    const int workers = job_.workers_for(rescored * static_cast<double>(100 + items_.columns));
-    const int64_t parts =
-        std::min(split_.queries, round_up(ceil_div(split_.queries, most_in_part), workers));
-    std::vector<std::vector<Pending>> unproven(parts);
-    job_.for_each(parts, workers, [&](int64_t part, int /*worker*/) {
-      unproven[part] = settle(part * split_.queries / parts, (part + 1) * split_.queries / parts);
-    });
-    std::vector<Pending> pending;
-    for (const auto& part : unproven) pending.insert(pending.end(), part.begin(), part.end());
-    return pending;
+    return settle(
+        items_, {.rows = codes_.rows, .norms = codes_.norms}, metric_, task_,
+        [&](int64_t q) { return screened(q); }, job_);
   }
 
  private:
@@ -76,92 +83,84 @@ class ScreenPass final : public Pass {
     const CodeFormat format = codes_.encoder.format;
     const Buffer<float> scratch(encoding_floats(format));
     const int64_t k = task_.batch.k;
-    const int64_t capacity = shortlist_capacity(items_.rows / split_.slices, k);
-    for (int64_t q = split_.first_query(block); q < split_.first_query(block + 1); ++q) {
-      const auto* row = task_.batch.queries.row<float>(task_.query(q));
-      const RowSums sums = codes_.sums_of(row);
+    const int64_t capacity =
+        std::min(capacity_, shortlist_capacity(items_.rows / split_.slices, k));
+    const int64_t end = split_.first_query(block + 1);
+    vetoes_[block] = Vetoes(task_, split_.first_query(block), end);
+    for (int64_t q = split_.first_query(block); q < end; ++q) {
+      const MatrixView row = task_.batch.queries.slice(task_.query(q), 1);
+      const RowSums sums = codes_.sums_of(row, row.data);
       const QueryPlacement placement = place_query(codes_.encoder.frame, sums, items_.columns);
       std::int32_t* code = &query_codes_[q * format.query_words()];
       const EncodedQuery encoded = codes_.encode_query(row, placement, scratch.data(), code);
       queries_[q] = {.levels = placement.levels, .norm = std::sqrt(sums.squares)};
-      const float threshold = task_.chosen.empty() ? -infinity : task_.chosen[q].threshold;
+      const float threshold =
+          std::max(threshold_below(placement.levels.of(metric_, task_.batch.floor(task_.query(q)))),
+                   task_.chosen.empty() ? -infinity : task_.chosen[q].threshold);
       for (int64_t slice = 0; slice < split_.slices; ++slice) {
         Shortlist& shortlist = shortlists_[(slice * split_.queries) + q];
         shortlist = Shortlist(k, capacity, threshold);
         QueryBlock& joined = blocks_[(block * split_.slices) + slice];
         if (joined.count == 0) joined.codes = code;
+        joined.vetoes = vetoes_[block].data();
         joined.add(encoded, &shortlist);
       }
     }
   }
 
-  /// Answers queries [first, end), and returns those whose answer it cannot prove.
-  std::vector<Pending> settle(int64_t first, int64_t end) {
-    std::vector<Finalist> finalists;
-    finalists.reserve(end - first);
-    for (int64_t q = first; q < end; ++q) {
-      Shortlist& shortlist = shortlists_[q];
-      for (int64_t slice = 1; slice < split_.slices; ++slice) {
-        shortlist.merge(shortlists_[(slice * split_.queries) + q]);
-      }
-      shortlist.tighten();
-      finalists.push_back({.row = task_.batch.queries.row<float>(task_.query(q)),
-                           .norm = queries_[q].norm,
-                           .levels = queries_[q].levels,
-                           .shortlist = &shortlist,
-                           .best = TopK(task_.batch.k)});
+  Screened screened(int64_t q) {
+    Shortlist& shortlist = shortlists_[q];
+    for (int64_t slice = 1; slice < split_.slices; ++slice) {
+      shortlist.merge(shortlists_[(slice * split_.queries) + q]);
     }
-    rescore(items_, codes_, finalists, job_);
-
-    std::vector<Pending> unproven;
-    for (int64_t q = first; q < end; ++q, job_.advance()) {
-      Finalist& finalist = finalists[q - first];
-      const float threshold = finalist.shortlist->threshold();
-      const double level = finalist.levels.of(metric_, finalist.best.threshold());
-      if (level >= threshold) {
-        write_results(task_.batch, task_.query(q), metric_, finalist.best.sorted(job_));
-      } else {
-        unproven.push_back({.query = task_.query(q),
-                            .threshold = threshold_below(level),
-                            .next = threshold == infinity ? Stage::direct : after(task_.stage)});
-      }
-    }
-    return unproven;
+    shortlist.tighten();
+    const bool whole = shortlist.threshold() < infinity;
+    const bool cramped = capacity_ < shortlist_capacity(items_.rows, task_.batch.k);
+    return {.levels = queries_[q].levels,
+            .norm = queries_[q].norm,
+            .threshold = shortlist.threshold(),
+            .whole = whole,
+            .next = whole || cramped ? after(task_.stage) : Stage::direct,
+            .candidates = shortlist.candidates()};
   }
 
-  const MatrixView& items_;
+  const RowSet& items_;
   const ItemCodes& codes_;
   Metric metric_;
   const Task& task_;
   Job& job_;
   double nanoseconds_;
   Split split_;
+  int64_t capacity_;
   Buffer<std::int32_t> query_codes_;
   std::vector<Query> queries_;
   std::vector<Shortlist> shortlists_;  ///< by slice, then query
   std::vector<QueryBlock> blocks_;     ///< by block, then slice
+  std::vector<Vetoes> vetoes_;         ///< by block
 };
 
 }  // namespace
 
-Demand screen_demand(const MatrixView& items, int64_t k, const Job& job) {
+Demand screen_demand(const RowSet& items, Stage stage, int64_t k, const Job& job) {
   // Beyond 65,536 dimensions an integer product could pass `dot_limit`.
   if (items.rows <= group_rows || items.rows < 16 * k || items.columns > 1 << 16) return {};
   const CodeFormat format = code_format(items.columns);
-  const int64_t capacity = shortlist_capacity(items.rows, k);
+  const size_t most = query_bytes(items, k, shortlist_capacity(items.rows, k));
+  const size_t least =
+      stage == Stage::guess ? query_bytes(items, k, least_capacity(items.rows, k)) : most;
   const size_t per_thread = bytes_of<float>(encoding_floats(format)) + (2 * sizeof(QueryBlock)) +
                             bytes_of<double>(items.columns + sum_lanes);
   return {.fixed_bytes = (job.threads() * per_thread) +
                          bytes_of<std::int32_t>(QueryBlock::spare_queries * format.query_words()),
-          .bytes_per_query = Shortlist::most_bytes(k, capacity) + (2 * capacity * rescoring_bytes) +
-                             TopK::bytes(k) + bytes_of<std::int32_t>(format.query_words()) + 512,
+          .bytes_per_query = least,
           // Long lists would leave the cache, and fault in new pages.
-          .most_queries = std::clamp<int64_t>((1 << 17) / k, 48, most_in_part) * job.threads(),
-          .most_copies = job.threads()};
+          .most_queries = std::clamp<int64_t>((1 << 17) / k, 48, most_settled) * job.threads(),
+          .most_copies = job.threads(),
+          .spare_per_query = most - least};
 }
 
-std::unique_ptr<Pass> begin_screen(const MatrixView& items, const ItemCodes& codes,
-                                   const Task& task, Job& job) {
+std::unique_ptr<Pass> begin_screen(const RowSet& items, const ItemCodes& codes, const Task& task,
+                                   Job& job) {
   return std::make_unique<ScreenPass>(items, codes, task, job);
 }
 

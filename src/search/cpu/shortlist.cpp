@@ -19,7 +19,8 @@ size_t count_reaching(std::span<const float> values, float bar) {
 
 Shortlist::Shortlist(int64_t k, int64_t capacity, float threshold)
     : threshold_(threshold),
-      candidates_((2 * k) + 64),
+      // A threshold that is known in advance usually leaves far fewer than k.
+      candidates_((threshold == -infinity ? 2 * k : std::min<int64_t>(k, 64)) + 64),
       lowers_(most_lowers(k)),
       k_(k),
       capacity_(capacity) {}

@@ -5,14 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "search/bound.hpp"
+#include "search/kernels.hpp"
 
 namespace ilk::knn {
-
-struct Candidate {
-  int64_t position;
-  Estimate level;
-};
 
 class Shortlist {
  public:

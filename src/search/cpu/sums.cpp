@@ -3,6 +3,9 @@
 
 #include <algorithm>
 
+#include "core/elements.hpp"
+#include "search/kernels.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "search/cpu/sums.cpp"
 #include <hwy/foreach_target.h>
@@ -19,17 +22,22 @@ using Vector = hn::Vec<Doubles>;
 constexpr int lanes = hn::MaxLanes(Doubles());
 constexpr int vectors = sum_lanes / lanes;
 
-// The product of two float32 values is exact in float64, so fusing it changes nothing. The square
-// of a difference is rounded, so it must stay apart from the sum.
-template <Term Kind>
-HWY_INLINE Vector add_term(Vector sum, const double* left, int64_t column, const float* values) {
-  const Vector row = hn::PromoteTo(Doubles(), hn::LoadU(hn::Rebind<float, Doubles>(), values));
+HWY_INLINE Vector load(const double* values) { return hn::LoadU(Doubles(), values); }
+HWY_INLINE Vector load(const float* values) {
+  return hn::PromoteTo(Doubles(), hn::LoadU(hn::Rebind<float, Doubles>(), values));
+}
+
+// The reference rounds each product. Only the square of a float32 value is sure to be exact, so
+// that fusing it changes nothing.
+template <Term Kind, class T>
+HWY_INLINE Vector add_term(Vector sum, const double* left, int64_t column, const T* values) {
+  const Vector row = load(values);
   if constexpr (Kind == Term::square) {
-    return hn::MulAdd(row, row, sum);
+    return sizeof(T) == 4 ? hn::MulAdd(row, row, sum) : hn::Add(sum, hn::Mul(row, row));
   } else if constexpr (Kind == Term::product) {
-    return hn::MulAdd(hn::LoadU(Doubles(), left + column), row, sum);
+    return hn::Add(sum, hn::Mul(load(left + column), row));
   } else {
-    const Vector difference = hn::Sub(hn::LoadU(Doubles(), left + column), row);
+    const Vector difference = hn::Sub(load(left + column), row);
     return hn::Add(sum, hn::Mul(difference, difference));
   }
 }
@@ -46,15 +54,15 @@ HWY_INLINE double fold_lanes(Tag tag, hn::Vec<Tag> sums) {
   return hn::GetLane(sums);
 }
 
-template <Term Kind>
-HWY_INLINE double sum_row(const double* left, const float* row, const float* later,
-                          int64_t dimensions) {
+template <Term Kind, class T>
+HWY_INLINE double sum_row(const double* left, const T* row, const T* later, int64_t dimensions) {
+  constexpr int line = 64 / sizeof(T);
   Vector sums[vectors];
   for (Vector& sum : sums) sum = hn::Zero(Doubles());
   int64_t column = 0;
   for (; column + sum_lanes <= dimensions; column += sum_lanes) {
-    __builtin_prefetch(later + column);
-    __builtin_prefetch(later + column + 16);
+#pragma GCC unroll 4
+    for (int at = 0; at < sum_lanes; at += line) __builtin_prefetch(later + column + at);
 #pragma GCC unroll 32
     for (int v = 0; v < vectors; ++v) {
       sums[v] = add_term<Kind>(sums[v], left, column + (v * lanes), row + column + (v * lanes));
@@ -64,7 +72,7 @@ HWY_INLINE double sum_row(const double* left, const float* row, const float* lat
   if (column < dimensions) {
     __builtin_prefetch(later + column);
     const int64_t whole = dimensions - (dimensions % lanes);
-    float rest[lanes] = {};
+    T rest[lanes] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < lanes - 1; ++i) rest[i] = whole + i < dimensions ? row[whole + i] : 0;
 #pragma GCC unroll 32
@@ -83,35 +91,52 @@ HWY_INLINE double sum_row(const double* left, const float* row, const float* lat
   return fold_lanes(Doubles(), sums[0]);
 }
 
-template <Term Kind>
-void sum_rows(const double* left, std::span<const float* const> rows, int64_t dimensions,
-              double* sums, const float* next) {
-  // Keep about 2 KB on its way from memory.
-  const size_t ahead = std::clamp<int64_t>(512 / dimensions, 1, 8);
-  for (size_t i = 1; i < std::min(ahead, rows.size()); ++i) {
-    for (int64_t column = 0; column < dimensions; column += 16)
-      __builtin_prefetch(rows[i] + column);
+/// Keeps about 2 KB on its way from memory.
+size_t rows_ahead(size_t bytes) { return std::clamp<size_t>(2048 / bytes, 1, 8); }
+
+void fetch(const void* row, size_t bytes) {
+  for (size_t at = 0; at < std::min<size_t>(bytes, 4096); at += 64) {
+    __builtin_prefetch(static_cast<const char*>(row) + at);
   }
+}
+
+template <Term Kind, class T>
+void sum_rows(const double* left, std::span<const void* const> rows, int64_t dimensions,
+              double* sums, const void* next) {
+  const size_t ahead = rows_ahead(bytes_of<T>(dimensions));
+  for (size_t i = 1; i < std::min(ahead, rows.size()); ++i) fetch(rows[i], bytes_of<T>(dimensions));
   for (size_t i = 0; i < rows.size(); ++i) {
-    const float* later = i + ahead < rows.size() ? rows[i + ahead] : next;
-    sums[i] = sum_row<Kind>(left, rows[i], later != nullptr ? later : rows[i], dimensions);
+    const void* later = i + ahead < rows.size() ? rows[i + ahead] : next;
+    sums[i] = sum_row<Kind>(left, static_cast<const T*>(rows[i]),
+                            static_cast<const T*>(later != nullptr ? later : rows[i]), dimensions);
   }
 }
 
-void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums, const float* next) {
-  if (term == Term::product) {
-    sum_rows<Term::product>(left, rows, dimensions, sums, next);
-  } else if (term == Term::difference) {
-    sum_rows<Term::difference>(left, rows, dimensions, sums, next);
-  } else {
-    sum_rows<Term::square>(left, rows, dimensions, sums, next);
-  }
+template <class T>
+auto summer_for(Term term) {
+  if (term == Term::product) return &sum_rows<Term::product, T>;
+  return term == Term::difference ? &sum_rows<Term::difference, T> : &sum_rows<Term::square, T>;
 }
 
-void widen(const float* row, int64_t dimensions, double* left) {
-  for (int64_t j = 0; j < dimensions; ++j) left[j] = row[j];
-  for (int64_t j = dimensions; j % sum_lanes != 0; ++j) left[j] = 0;
+void exact_sums(Term term, const double* left, const MatrixView& layout,
+                std::span<const void* const> rows, double* sums, const void* next) {
+  const ElementType read = is_wide(layout.type) ? ElementType::float64 : ElementType::float32;
+  const auto sum =
+      read == ElementType::float64 ? summer_for<double>(term) : summer_for<float>(term);
+  if (layout.type == read && layout.column_stride == 1) {
+    sum(left, rows, layout.columns, sums, next);
+    return;
+  }
+  thread_local std::vector<double> scratch;
+  scratch.resize(std::max<size_t>(scratch.size(), layout.columns));
+  const void* converted = scratch.data();
+  const size_t bytes = layout.column_stride == 1 ? row_bytes(layout) : 1;
+  const size_t ahead = rows_ahead(bytes);
+  for (size_t i = 0, fetched = 1; i < rows.size(); ++i) {
+    for (; fetched < std::min(i + ahead + 1, rows.size()); ++fetched) fetch(rows[fetched], bytes);
+    convert(scratch.data(), read, rows[i], layout.type, layout.columns, layout.column_stride);
+    sum(left, {&converted, 1}, layout.columns, sums + i, nullptr);
+  }
 }
 
 }  // namespace
@@ -122,15 +147,36 @@ HWY_AFTER_NAMESPACE();
 namespace ilk::knn {
 
 HWY_EXPORT(exact_sums);
-HWY_EXPORT(widen);
 
-void widen(const float* row, int64_t dimensions, double* left) {
-  HWY_DYNAMIC_DISPATCH(widen)(row, dimensions, left);
+void exact_sums(Term term, const double* left, const MatrixView& layout,
+                std::span<const void* const> rows, double* sums, const void* next) {
+  HWY_DYNAMIC_DISPATCH(exact_sums)(term, left, layout, rows, sums, next);
 }
 
-void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums, const float* next) {
-  HWY_DYNAMIC_DISPATCH(exact_sums)(term, left, rows, dimensions, sums, next);
+void checked_norms(const MatrixView& layout, std::span<const void* const> rows, double* norms) {
+  exact_sums(Term::square, nullptr, layout, rows, norms);
+  for (double& norm : std::span(norms, rows.size())) {
+    if (!is_scorable(norm)) throw Unscorable();
+    norm = std::sqrt(norm);
+  }
+}
+
+void exact_keys(Metric metric, const double* query, double query_norm, const MatrixView& layout,
+                std::span<const void* const> rows, double* keys) {
+  exact_sums(term_of(metric), query, layout, rows, keys);
+  // Rows of other types are scorable wherever their sums are finite.
+  double norms[key_run];
+  const bool normed = metric == Metric::cosine || layout.type == ElementType::float64;
+  if (normed) checked_norms(layout, rows, norms);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!std::isfinite(keys[i])) throw Unscorable();
+    keys[i] = key_of(metric, keys[i], query_norm, normed ? norms[i] : 0);
+  }
+}
+
+void widen(const MatrixView& layout, const void* row, double* left) {
+  convert(left, ElementType::float64, row, layout.type, layout.columns, layout.column_stride);
+  std::fill(left + layout.columns, left + round_up(layout.columns, sum_lanes), 0);
 }
 
 }  // namespace ilk::knn

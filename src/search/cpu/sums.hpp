@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "ilk/matrix.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
@@ -17,19 +18,32 @@ constexpr Term term_of(Metric metric) {
   return metric == Metric::l2 ? Term::difference : Term::product;
 }
 
-/// One sum for each of `rows`, which may lie anywhere: they are fetched ahead of their turn.
-/// So is `next`, a row that the caller needs afterwards. `left` is padded with zeros to a multiple
-/// of `sum_lanes`.
-void exact_sums(Term term, const double* left, std::span<const float* const> rows,
-                int64_t dimensions, double* sums, const float* next = nullptr);
+/// Whether kernels read the rows of `layout` as they lie. Other rows are converted one by one.
+inline bool is_plain_float32(const MatrixView& layout) {
+  return layout.type == ElementType::float32 && layout.column_stride == 1;
+}
 
-inline double exact_sum(Term term, const double* left, const float* row, int64_t dimensions) {
+/// One sum for each of `rows`, which have the type, length and column stride of `layout` and may
+/// lie anywhere: they are fetched ahead of their turn. So is `next`, a row that the caller needs
+/// afterwards. `left` is padded with zeros to a multiple of `sum_lanes`.
+void exact_sums(Term term, const double* left, const MatrixView& layout,
+                std::span<const void* const> rows, double* sums, const void* next = nullptr);
+
+inline double exact_sum(Term term, const double* left, const MatrixView& layout, const void* row) {
   double sum = 0;
-  exact_sums(term, left, {&row, 1}, dimensions, &sum);
+  exact_sums(term, left, layout, {&row, 1}, &sum);
   return sum;
 }
 
+/// The exact norm of each row. Throws `Unscorable`.
+void checked_norms(const MatrixView& layout, std::span<const void* const> rows, double* norms);
+
+/// The keys of up to `key_run` rows for a widened query. Throws `Unscorable`.
+inline constexpr size_t key_run = 64;
+void exact_keys(Metric metric, const double* query, double query_norm, const MatrixView& layout,
+                std::span<const void* const> rows, double* keys);
+
 /// Copies a row into the form that `left` takes.
-void widen(const float* row, int64_t dimensions, double* left);
+void widen(const MatrixView& layout, const void* row, double* left);
 
 }  // namespace ilk::knn

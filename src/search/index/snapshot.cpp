@@ -1,0 +1,102 @@
+// Finding items by their ids.
+#include "search/index/snapshot.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "core/sort.hpp"
+#include "core/transfer.hpp"
+
+namespace ilk::knn {
+
+std::optional<Snapshot::Place> Snapshot::find(int64_t id) const {
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const Segment& segment = *pieces[i].segment;
+    const int64_t row = row_with(id, segment.labels(), segment.items().rows);
+    if (row >= 0 && !pieces[i].hidden().has(row)) return Place{.piece = i, .row = row};
+  }
+  return {};
+}
+
+Snapshot::Place Snapshot::place_of(int64_t id) const {
+  if (const auto place = find(id)) return *place;
+  throw InputError(fmt::format("ids: the index has no item with the id {}", id));
+}
+
+int64_t Snapshot::size() const {
+  int64_t live = 0;
+  for (const Piece& piece : pieces) live += piece.live;
+  return live;
+}
+
+std::vector<int64_t> Snapshot::ids() const {
+  std::vector<int64_t> all;
+  all.reserve(size());
+  for (const Piece& piece : pieces) {
+    const Labels labels = piece.segment->labels();
+    const int64_t before = std::ssize(all);
+    for (const int64_t row : visible_rows(piece.hidden(), piece.segment->items().rows)) {
+      all.push_back(labels.of(row));
+    }
+    if (before > 0 && all[before - 1] > all[before]) {
+      std::ranges::inplace_merge(all, all.begin() + before);
+    }
+  }
+  return all;
+}
+
+Matrix Snapshot::vectors(std::span<const int64_t> ids, Job& job) const {
+  std::vector<std::vector<int64_t>> rows(pieces.size());
+  std::vector<std::vector<int64_t>> targets(pieces.size());
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    const Place place = place_of(ids[i]);
+    rows[place.piece].push_back(place.row);
+    targets[place.piece].push_back(i);
+  }
+  Matrix all(std::ssize(ids), columns, type);
+  const size_t width = row_bytes(all);
+  for (size_t piece = 0; piece < pieces.size(); ++piece) {
+    if (rows[piece].empty()) continue;
+    Matrix some = copy_as(type, pieces[piece].segment->items().pick(rows[piece]), job);
+    if (some.rows() == all.rows()) return some;
+    for (int64_t i = 0; i < some.rows(); ++i) {
+      std::memcpy(static_cast<char*>(all.data()) + (targets[piece][i] * width), some.view().row(i),
+                  width);
+    }
+  }
+  return all;
+}
+
+SortedIds::SortedIds(std::span<const int64_t> given, Job& job) : ids(given.begin(), given.end()) {
+  if (!std::ranges::is_sorted(ids)) {
+    std::vector<std::pair<int64_t, int64_t>> pairs(ids.size());
+    for (int64_t i = 0; i < std::ssize(ids); ++i) pairs[i] = {ids[i], i};
+    sort(std::span(pairs), std::less(), job.workers_for(20.0 * static_cast<double>(ids.size())),
+         job);
+    order.resize(ids.size());
+    for (size_t i = 0; i < ids.size(); ++i) std::tie(ids[i], order[i]) = pairs[i];
+  }
+  if (const auto twice = std::ranges::adjacent_find(ids); twice != ids.end()) {
+    throw InputError(fmt::format("ids: {} is given twice", *twice));
+  }
+  if (std::ranges::binary_search(ids, no_id)) {
+    throw InputError("ids: no item can have the id -1, which marks an empty place in results");
+  }
+}
+
+Labels SortedIds::labels() const {
+  if (ids.empty()) return {};
+  const auto span = static_cast<std::uint64_t>(ids.back()) - static_cast<std::uint64_t>(ids[0]);
+  return span == ids.size() - 1 ? Labels{.first = ids[0]} : Labels{.ids = ids.data()};
+}
+
+void check_id_count(size_t ids, int64_t rows) {
+  if (std::cmp_equal(ids, rows)) return;
+  throw InputError(fmt::format("ids: {} ids for {} rows; give one for each row", ids, rows));
+}
+
+}  // namespace ilk::knn

@@ -1,0 +1,39 @@
+// Changing a snapshot that is not yet published.
+#pragma once
+
+#include "search/index/snapshot.hpp"
+
+namespace ilk::knn {
+
+struct NewRows {
+  MatrixView rows;
+  std::optional<std::span<const int64_t>> ids{};  ///< unset numbers them on from the last
+  bool copy = true;
+  Matrix owner{};  ///< of rows that the index may keep, instead of copying or borrowing them
+};
+
+class Update {
+ public:
+  /// New segments are prepared for `device`.
+  Update(Snapshot& snapshot, Device device, Job& job)
+      : snapshot_(snapshot), device_(device), job_(job) {}
+
+  void add(const NewRows& fresh);
+  void remove(std::span<const int64_t> ids);
+  /// Rebuilds segments that are mostly removed, and merges small ones, so that they stay few.
+  void tidy();
+
+ private:
+  void add_piece(const NewRows& fresh);
+  /// Takes these pieces out, and adds their live rows as one.
+  void rebuild(size_t first, size_t end);
+
+  Snapshot& snapshot_;
+  Device device_;
+  Job& job_;
+};
+
+/// What the prepared segments hold against the limit of `device`.
+size_t held_bytes(const Snapshot& snapshot, Device device);
+
+}  // namespace ilk::knn

@@ -1,0 +1,140 @@
+// Looks up a filter's ids in one part of the items.
+#include "search/selection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "core/transfer.hpp"
+#include "search/checks.hpp"
+
+namespace ilk::knn {
+namespace {
+
+void check_offsets(const IdLists& lists, std::string_view name) {
+  if (lists.offsets.empty() ||
+      (lists.offsets.front() >= 0 && std::ranges::is_sorted(lists.offsets) &&
+       lists.offsets.back() <= std::ssize(lists.ids))) {
+    return;
+  }
+  throw InputError(fmt::format("{}: the offsets must not fall, and must lie within the {} ids",
+                               name, lists.ids.size()));
+}
+
+std::span<const int64_t> on_host(const IdLists& lists, std::vector<int64_t>& copy, Job& job) {
+  if (!lists.device.is_cuda()) return lists.ids;
+  copy.resize(lists.ids.size());
+  copy_bytes(copy.data(), Device::cpu(), lists.ids.data(), usable_device(lists.device),
+             lists.ids.size_bytes(), job);
+  return copy;
+}
+
+/// The 64 bits of a mask from `row` on, of which those from `rows` on mean nothing.
+std::uint64_t word_at(Mask mask, int64_t row, int64_t rows) {
+  if (mask.words == nullptr) return 0;
+  const int64_t bit = mask.first + row;
+  const int64_t shift = bit % 64;
+  const bool straddles = shift != 0 && row + 64 - shift < rows;
+  return (mask.words[bit / 64] >> shift) |
+         (straddles ? mask.words[(bit / 64) + 1] << (64 - shift) : 0);
+}
+
+std::uint64_t visible_word(Mask hidden, int64_t row, int64_t rows) {
+  const std::uint64_t beyond = rows - row < 64 ? ~std::uint64_t{0} << (rows - row) : 0;
+  return ~(word_at(hidden, row, rows) | beyond);
+}
+
+}  // namespace
+
+int64_t row_with(int64_t id, Labels labels, int64_t rows) {
+  if (rows == 0 || id < labels.of(0) || id > labels.of(rows - 1)) return -1;
+  if (labels.ids == nullptr) return id - labels.first;
+  const int64_t* found = std::lower_bound(labels.ids, labels.ids + rows, id);
+  return *found == id ? found - labels.ids : -1;
+}
+
+HostFilter::HostFilter(const Filter& filter, Job& job) : given_(filter) {
+  if (const auto& lists = filter.allow) {
+    check_offsets(*lists, "allow");
+    const std::span<const int64_t> ids = on_host(*lists, allow_copy_, job);
+    if (lists->offsets.empty()) {
+      shared_allow = ids;
+    } else {
+      allow = {ids.data(), lists->offsets.data(), lists->offsets.data()};
+    }
+  }
+  if (const auto& lists = filter.exclude) {
+    check_offsets(*lists, "exclude");
+    const int64_t* offsets = lists->offsets.data();
+    if (lists->offsets.empty()) {
+      shared_exclude = on_host(*lists, exclude_copy_, job);
+    } else if (allow.given()) {
+      exclude = {on_host(*lists, exclude_copy_, job).data(), offsets, offsets};
+    } else if (!lists->ids.empty()) {
+      exclude = {lists->ids.data(), offsets, offsets, usable_device(lists->device)};
+    }
+  }
+}
+
+void HostFilter::check_count(int64_t queries, bool all) const {
+  for (const auto& [name, lists] :
+       {std::pair{"allow", &given_.allow}, {"exclude", &given_.exclude}}) {
+    const int64_t count = *lists ? std::ssize((*lists)->offsets) - 1 : -1;
+    if (count < 0 || count == queries || (count > queries && !all)) continue;
+    throw InputError(fmt::format("{}: {} lists for {}{} queries; give one for each query", name,
+                                 count, all ? "" : "at least ", queries));
+  }
+}
+
+Selection::Selection(const Part& part, const HostFilter& filter)
+    : hidden_(ceil_div(part.items.rows, 64), filter.shared_allow ? ~std::uint64_t{0} : 0) {
+  const int64_t rows = part.items.rows;
+  for (const int64_t id : filter.shared_allow.value_or(std::span<const int64_t>())) {
+    const int64_t row = row_with(id, part.labels, rows);
+    if (row >= 0) hidden_[row / 64] &= ~(std::uint64_t{1} << (row % 64));
+  }
+  for (const int64_t id : filter.shared_exclude) {
+    const int64_t row = row_with(id, part.labels, rows);
+    if (row >= 0) hidden_[row / 64] |= std::uint64_t{1} << (row % 64);
+  }
+  for (int64_t row = 0; row < rows; row += 64) {
+    hidden_[row / 64] |= ~visible_word(part.hidden, row, rows);
+    if (~hidden_[row / 64] != 0) count_ += std::popcount(~hidden_[row / 64]);
+  }
+}
+
+std::vector<int64_t> visible_rows(Mask hidden, int64_t rows) {
+  std::vector<int64_t> found;
+  for (int64_t row = 0; row < rows; row += 64) {
+    for (std::uint64_t bits = visible_word(hidden, row, rows); bits != 0; bits &= bits - 1) {
+      found.push_back(row + std::countr_zero(bits));
+    }
+  }
+  return found;
+}
+
+OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& allow, Job& job) {
+  const int64_t queries = batch.queries.rows;
+  const int workers = job.workers_for(30.0 * static_cast<double>(allow.total(queries)));
+  std::vector<std::vector<int64_t>> lists(queries);
+  job.for_each(queries, workers, [&](int64_t query, int /*worker*/) {
+    std::vector<int64_t> slots(batch.excluded.size(query) * IdSet::slots_per_id, no_id);
+    Veto veto = batch.veto(query, slots.data());
+    veto.hidden = part.hidden;
+    veto.labels = part.labels;
+    for (const int64_t id : batch.excluded.list(query)) veto.excluded.slot_for(id) = id;
+    std::vector<int64_t>& rows = lists[query];
+    for (const int64_t id : allow.list(query)) {
+      const int64_t row = row_with(id, part.labels, part.items.rows);
+      if (row >= 0 && !veto.forbids(row)) rows.push_back(row);
+    }
+    if (!std::ranges::is_sorted(rows)) std::ranges::sort(rows);
+    rows.erase(std::ranges::unique(rows).begin(), rows.end());
+  });
+  OwnedLists all;
+  for (const std::vector<int64_t>& rows : lists) all.push_back(rows);
+  return all;
+}
+
+}  // namespace ilk::knn

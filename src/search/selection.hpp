@@ -1,0 +1,72 @@
+// Turning a filter's ids into the rows of one part of the items.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "search/kernels.hpp"
+
+namespace ilk::knn {
+
+class Searcher;
+
+/// Some of the items, in the order of their ids.
+struct Part {
+  RowSet items;
+  Labels labels{};
+  Mask hidden{};
+  const Searcher* prepared = nullptr;  ///< for exactly these rows
+
+  [[nodiscard]] Part slice(int64_t first, int64_t count) const {
+    return {.items = items.slice(first, count),
+            .labels = labels.from(first),
+            .hidden = hidden.from(first)};
+  }
+};
+
+/// The row that has this id, among `rows` rows; -1 if none has.
+int64_t row_with(int64_t id, Labels labels, int64_t rows);
+
+/// A `Filter` that has been checked, with all but the queries' own exclusions in host memory.
+class HostFilter {
+ public:
+  HostFilter(const Filter& filter, Job& job);
+  HostFilter(const HostFilter&) = delete;
+  HostFilter& operator=(const HostFilter&) = delete;
+  ~HostFilter() = default;
+
+  /// Throws unless lists for each query are at least `queries` in number or, if `all`, exactly so.
+  void check_count(int64_t queries, bool all) const;
+
+  std::optional<std::span<const int64_t>> shared_allow;
+  std::span<const int64_t> shared_exclude;
+  QueryLists allow;
+  QueryLists exclude;
+
+ private:
+  const Filter& given_;
+  std::vector<int64_t> allow_copy_;
+  std::vector<int64_t> exclude_copy_;
+};
+
+/// The rows of a part that are neither hidden already nor ruled out by the shared lists.
+class Selection {
+ public:
+  Selection(const Part& part, const HostFilter& filter);
+
+  [[nodiscard]] Mask hidden() const { return {hidden_.data(), 0}; }
+  [[nodiscard]] int64_t count() const { return count_; }
+
+ private:
+  std::vector<std::uint64_t> hidden_;
+  int64_t count_ = 0;
+};
+
+/// The rows of a part that are not hidden.
+std::vector<int64_t> visible_rows(Mask hidden, int64_t rows);
+
+/// For each query of `batch`, the rows of `part` that it allows and that no veto forbids.
+OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& allow, Job& job);
+
+}  // namespace ilk::knn

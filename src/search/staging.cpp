@@ -1,0 +1,102 @@
+// Copies the parts of a batch from one device to another, and its results back.
+#include "search/staging.hpp"
+
+#include "core/transfer.hpp"
+
+namespace ilk::knn {
+namespace {
+
+bool needs_copy(const MatrixView& queries, Device device) {
+  return queries.device != device || (device.is_cuda() && !RowSet(queries).adjacent());
+}
+
+bool needs_table(const SearchOutput& output, Device device) {
+  return output.ids != nullptr && output.device != device;
+}
+
+}  // namespace
+
+template <class T>
+const T* StagedBatch::bring(const T* values, int64_t count, Device from) {
+  if (values == nullptr || from == device_) return values;
+  void* copy = copies_.emplace_back(allocate(device_, bytes_of<T>(count), job_)).get();
+  copy_bytes(copy, device_, values, from, bytes_of<T>(count), job_);
+  return static_cast<const T*>(copy);
+}
+
+QueryLists StagedBatch::bring(const QueryLists& lists) {
+  if (!lists.given()) return lists;
+  const int64_t queries = batch_.queries.rows;
+  const int64_t first = lists.host_offsets[0];
+  return {.values = bring(lists.values + first, lists.total(queries), lists.device) - first,
+          .offsets = bring(lists.host_offsets, queries + 1),
+          .host_offsets = lists.host_offsets,
+          .device = device_};
+}
+
+StagedBatch::StagedBatch(const Batch& given, int64_t rows, Device device, Job& job)
+    : output_(given.output),
+      batch_(given),
+      device_(device),
+      job_(job),
+      hold_(job, device, bytes_per_query(given, device) * given.queries.rows) {
+  const int64_t queries = given.queries.rows;
+  if (needs_copy(given.queries, device)) {
+    batch_.queries = queries_ = copy_to(device, given.queries, job);
+  }
+  batch_.floors = bring(given.floors, queries);
+  batch_.own_ids = bring(given.own_ids, queries);
+  batch_.excluded = bring(given.excluded);
+  batch_.listed = bring(given.listed);
+  if (const auto [words, first] = given.hidden; words != nullptr) {
+    batch_.hidden = {bring(words + (first / 64), ceil_div((first % 64) + rows, 64)), first % 64};
+  }
+  if (needs_table(output_, device)) {
+    const int64_t places = queries * given.k;
+    void* table = copies_.emplace_back(allocate(device, 16 * places, job)).get();
+    batch_.output = {.scores = static_cast<double*>(table),
+                     .ids = static_cast<int64_t*>(table) + places,
+                     .device = device};
+  }
+}
+
+size_t StagedBatch::bytes_per_query(const Batch& given, Device device) {
+  const auto list_bytes = [&](const QueryLists& lists) -> size_t {
+    if (!lists.given() || lists.device == device) return 0;
+    return bytes_of<int64_t>(2 + (lists.total(given.queries.rows) / given.queries.rows));
+  };
+  return (needs_copy(given.queries, device) ? row_bytes(given.queries) + 16 : 0) +
+         (needs_table(given.output, device) ? 16 * given.k : 0) + list_bytes(given.excluded) +
+         list_bytes(given.listed);
+}
+
+void StagedBatch::deliver() const {
+  if (!needs_table(output_, device_)) return;
+  const size_t bytes = bytes_of<double>(batch_.queries.rows * batch_.k);
+  copy_bytes(output_.scores, output_.device, batch_.output.scores, device_, bytes, job_);
+  copy_bytes(output_.ids, output_.device, batch_.output.ids, device_, bytes, job_);
+}
+
+ChosenQueries::ChosenQueries(const Batch& given, std::span<const int64_t> chosen, Job& job) {
+  Batch bare = given;
+  bare.output = {};
+  const StagedBatch staged(bare, 0, Device::cpu(), job);
+  const Batch& all = staged.batch();
+  std::vector<int64_t> rows(chosen.begin(), chosen.end());
+  queries_ = copy_to(Device::cpu(), RowSet(all.queries).pick(rows), job);
+  for (const int64_t query : chosen) {
+    floors_.push_back(all.floor(query));
+    if (all.own_ids != nullptr) own_ids_.push_back(all.own_ids[query]);
+    if (all.excluded.given()) excluded_.push_back(all.excluded.list(query));
+    if (all.listed.given()) listed_.push_back(all.listed.list(query));
+  }
+  batch_ = {.queries = queries_,
+            .k = given.k,
+            .floors = floors_.data(),
+            .own_ids = all.own_ids != nullptr ? own_ids_.data() : nullptr,
+            .hidden = given.hidden,
+            .excluded = excluded_.view(),
+            .listed = listed_.view()};
+}
+
+}  // namespace ilk::knn

@@ -1,0 +1,199 @@
+// Narrows each part of the items by the filter, and cuts what is not prepared into tiles that fit.
+#include "search/sweep.hpp"
+
+#include "core/budget.hpp"
+#include "search/checks.hpp"
+
+namespace ilk::knn {
+namespace {
+
+/// Encoding costs about as much as the direct stage does for this many queries.
+constexpr int64_t queries_that_repay_codes = 128;
+
+/// Small enough that the first tile arrives soon, and large enough to dwarf what each tile costs.
+constexpr size_t ample_tile_bytes = size_t{256} << 20;
+
+int64_t least_tile_rows(const RowSet& items) {
+  return std::max<int64_t>(1, static_cast<int64_t>((size_t{32} << 10) / row_bytes(items.stored)));
+}
+
+/// Whether `chosen` of a part's rows are searched sooner on their own than among the others. The
+/// unit is one row through the 8-bit screen for one query.
+bool repays_picking(int64_t chosen, const Part& part, int64_t queries) {
+  const auto unprepared = static_cast<double>(std::min(6 * (queries + 8), queries + 300));
+  const double whole = part.prepared != nullptr ? static_cast<double>(queries + 12) : unprepared;
+  return 1.25 * unprepared * static_cast<double>(chosen) <
+         whole * static_cast<double>(part.items.rows);
+}
+
+}  // namespace
+
+size_t least_streaming_bytes(const RowSet& items, Device device, int64_t k, Job& job) {
+  // Two tiles; and one query, staged, with its results so far and those of one tile.
+  return least_search_bytes(items, device, k, job) +
+         (2 * least_tile_rows(items) * row_bytes(items.stored)) +
+         bytes_of<double>((2 * items.columns) + (6 * k) + 64);
+}
+
+Sweep::Sweep(Metric metric, const Asked& asked, const HostFilter& filter, Collector& collector,
+             DeviceChoice& choice, Job& job)
+    : metric_(metric),
+      asked_(asked),
+      batch_{.queries = asked.queries,
+             .own_ids = asked.own_ids,
+             .excluded = filter.exclude.from(asked.first)},
+      filter_(filter),
+      collector_(collector),
+      choice_(choice),
+      job_(job) {}
+
+template <class Work>
+void Sweep::naming_faults(const Part& part, Work work) {
+  try {
+    work();
+  } catch (const Unscorable&) {
+    // In a self-join the queries are items, and go by their ids.
+    const bool joined = asked_.own_ids != nullptr;
+    check_values(asked_.queries, joined ? "items" : "queries", {asked_.own_ids, asked_.first},
+                 job_);
+    check_values(part.items, "items", part.labels, job_);
+    throw InputError("the items or queries changed while they were being searched");
+  }
+}
+
+bool Sweep::repays_codes() const {
+  return queries() >= queries_that_repay_codes && !filter_.allow.given();
+}
+
+int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const {
+  const size_t row = row_bytes(items.stored);
+  const size_t code = repays_codes() ? round_up(items.columns, 32) + 96 : 0;
+  // Every tile costs each query a little, so many queries want them large.
+  const size_t ample = std::max(ample_tile_bytes, static_cast<size_t>(queries()) << 16);
+  const int64_t wanted =
+      buffers > 0 ? std::min(items.rows, static_cast<int64_t>(ample / row)) : items.rows;
+  const int64_t k = collector_.k_for(items.rows);
+  const Claim claim{.wanted = wanted,
+                    .each = (buffers * row) + code,
+                    .share = 0.75,
+                    .reserve = least_streaming_bytes(items, device, k, job_)};
+  return std::max(grant_units(device, claim, job_), least_tile_rows(items));
+}
+
+void Sweep::collect(const Searcher& searcher, const Part& part, Batch batch, double share) {
+  batch.hidden = part.hidden;
+  job_.value_units(share / static_cast<double>(queries()));
+  collector_.take(searcher, batch, job_);
+  job_.value_units(0);
+}
+
+void Sweep::visit_listed(const Part& part, double share) {
+  const OwnedLists rows = allowed_rows(part, batch_, filter_.allow.from(asked_.first), job_);
+  const Batch batch{.queries = batch_.queries, .listed = rows.view()};
+  const Part all{.items = part.items, .labels = part.labels};
+  if (part.prepared != nullptr && part.prepared->has_items()) {
+    collect(*part.prepared, all, batch, share);
+  } else {
+    collect(Searcher(part.items, part.labels, metric_, job_), all, batch, share);
+  }
+}
+
+void Sweep::visit_in_place(const Part& part, double share) {
+  const int64_t rows = part.items.rows;
+  const int64_t step = repays_codes() ? tile_rows(part.items, part.items.device(), 0) : rows;
+  for (int64_t first = 0; first < rows; first += step) {
+    const Part slice = part.slice(first, std::min(step, rows - first));
+    const double its_share =
+        share * static_cast<double>(slice.items.rows) / static_cast<double>(rows);
+    naming_faults(slice, [&] {
+      if (filter_.allow.given()) return visit_listed(slice, its_share);
+      Searcher searcher(slice.items, slice.labels, metric_, job_);
+      if (repays_codes()) searcher.encode(collector_.k_for(slice.items.rows), job_);
+      const Hold codes(job_, searcher.device(), searcher.code_bytes());
+      collect(searcher, slice, batch_, its_share);
+    });
+  }
+}
+
+void Sweep::visit_unprepared(const Part& part, Device device, double share) {
+  check_same_gpu(part.items.device(), "items", device);
+  // Rows whose elements are scattered are read faster once they are packed.
+  if (usable_in_place(part.items, device) && (part.items.adjacent() || filter_.allow.given())) {
+    visit_in_place(part, share);
+    return;
+  }
+  const Feed feed(part.items);
+  choice_.require(device, [&] {
+    return least_streaming_bytes(part.items, device, collector_.k_for(part.items.rows), job_);
+  });
+  for_each_tile(feed, 0, tile_rows(part.items, device, 2), device, job_, [&](const Tile& tile) {
+    Part moved = part.slice(tile.first, tile.rows.rows);
+    moved.items = tile.rows;
+    visit_in_place(moved, share * tile.share);
+  });
+}
+
+void Sweep::visit_selected(const Part& part, double share) {
+  const Searcher* prepared = part.prepared;
+  const int64_t rows = part.items.rows;
+  if (prepared != nullptr && filter_.allow.given()) {
+    naming_faults(part, [&] { visit_listed(part, share); });
+  } else if (prepared != nullptr &&
+             (prepared->has_items() || prepared->screens(collector_.k_for(rows), job_))) {
+    naming_faults(part, [&] { collect(*prepared, part, batch_, share); });
+  } else if (filter_.allow.given()) {
+    visit_unprepared(part, part.items.device(), share);  // the few rows are not worth moving all
+  } else {
+    choice_.run(part.items, queries(),
+                [&](Device device) { visit_unprepared(part, device, share); });
+  }
+}
+
+void Sweep::visit_filtered(const Part& part, double share) {
+  const Selection selection(part, filter_);
+  if (selection.count() == 0) return;
+  if (filter_.allow.given() || !repays_picking(selection.count(), part, queries())) {
+    Part masked = part;
+    masked.hidden = selection.hidden();
+    visit_selected(masked, share);
+    return;
+  }
+  std::vector<int64_t> rows = visible_rows(selection.hidden(), part.items.rows);
+  std::vector<int64_t> ids(rows.size());
+  std::ranges::transform(rows, ids.begin(), [&](int64_t row) { return part.labels.of(row); });
+  visit_selected({.items = part.items.pick(rows), .labels = {.ids = ids.data()}}, share);
+}
+
+void Sweep::visit(const Part& part, double share) {
+  if (part.items.rows == 0) return;
+  job_.value_units(0);
+  if (filter_.shared_allow || !filter_.shared_exclude.empty()) {
+    visit_filtered(part, share);
+  } else {
+    visit_selected(part, share);
+  }
+}
+
+void Sweep::visit(const Feed& feed, int64_t first, double share) {
+  if (const RowSet* items = feed.in_memory()) {
+    visit(Part{.items = *items}.slice(first, items->rows - first), share);
+    return;
+  }
+  const RowSet shape = feed.shape();
+  const auto visit_on = [&](Device device) {
+    choice_.require(device, [&] {
+      return least_streaming_bytes(shape, device, collector_.k_for(shape.rows), job_);
+    });
+    for_each_tile(feed, first, tile_rows(shape, device, 2), device, job_, [&](const Tile& tile) {
+      visit({.items = tile.rows, .labels = {.first = tile.first}}, share * tile.share);
+    });
+  };
+  // Where only some rows are wanted, or they arrive slowly, each tile stops on the host first.
+  if (feed.rows() && !filter_.shared_allow && !filter_.allow.given()) {
+    choice_.run(shape, queries(), visit_on);
+  } else {
+    visit_on(Device::cpu());
+  }
+}
+
+}  // namespace ilk::knn
