@@ -1,1 +1,2 @@
-ilk_add_test(search_tests exactness_test.cpp interface_test.cpp screen_test.cpp)
+ilk_add_test(search_tests exactness_test.cpp filter_test.cpp index_test.cpp interface_test.cpp
+             screen_test.cpp stream_test.cpp types_test.cpp)

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <initializer_list>
 #include <limits>
 #include <random>
@@ -89,6 +91,26 @@ inline Matrix sample(const Kind& kind, std::int64_t rows, std::int64_t columns, 
 
 inline Matrix gaussian(std::int64_t rows, std::int64_t columns, unsigned seed) {
   return sample(kinds[0], rows, columns, seed);
+}
+
+inline constexpr ElementType element_types[] = {
+    ElementType::float32, ElementType::float64, ElementType::float16, ElementType::bfloat16,
+    ElementType::int8,    ElementType::uint8,   ElementType::int32};
+
+/// Values that use all the digits of their type. The 16-bit ones include denormals.
+inline Matrix random_of(ElementType type, std::int64_t rows, std::int64_t columns, unsigned seed) {
+  if (type == ElementType::float32) return gaussian(rows, columns, seed);
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal;
+  Matrix made(rows, columns, type);
+  for (std::int64_t i = 0; i < rows * columns; ++i) {
+    std::uint64_t bits = random();
+    if (type == ElementType::float64) bits = std::bit_cast<std::uint64_t>(normal(random));
+    if (type == ElementType::float16) bits &= 0xbfff;
+    if (type == ElementType::bfloat16) bits = (bits & 0x83ff) | (i % 9 == 0 ? 0 : 0x3c00);
+    std::memcpy(static_cast<char*>(made.data()) + (i * size_of(type)), &bits, size_of(type));
+  }
+  return made;
 }
 
 }  // namespace ilk::testing

@@ -16,18 +16,15 @@ struct Measures {
   unsigned long long* radius_bits;  ///< of the largest radius
 };
 
-/// A block takes a group's worth of rows. Without a centre, it only checks that they are finite.
+/// A block takes a group's worth of rows. Without a centre, it only checks them.
 __global__ void measure_rows(Rows items, Frame frame, Measures out, int* flag) {
   const int64_t end = min(items.count, (blockIdx.x + int64_t{1}) * group_rows);
   double radius = 0;
   for (int64_t id = (int64_t{blockIdx.x} * group_rows) + warp_index(); id < end;
        id += measuring_warps) {
-    const RowSums sums =
-        frame.centre != nullptr
-            ? exact_sums<true>(frame.metric, frame.centre, items[id], items.dimensions)
-            : exact_sums<true>(Metric::ip, items[id], items[id], items.dimensions);
+    const RowSums sums = sums_of(frame, items[id], items.dimensions);
     if (lane_index() != 0) continue;
-    if (!isfinite(sums.squares)) *flag = 1;
+    if (!is_scorable(sums.squares)) *flag = 1;
     if (frame.centre == nullptr) continue;
     const Placement placement = place(frame, sums);
     out.sums[id] = sums;
@@ -73,7 +70,7 @@ __global__ void encode_groups(Rows items, Measures sorted, const int64_t* order,
     raise(negated_bias, -own_bias);
     if (lane_index() == 0) {
       codes.biases[(group * group_rows) + i] = own_bias;
-      codes.ids[(group * group_rows) + i] = id;
+      codes.rows[(group * group_rows) + i] = id;
     }
   }
   __syncthreads();
@@ -93,13 +90,13 @@ __global__ void encode_groups(Rows items, Measures sorted, const int64_t* order,
 }
 
 /// Returns the place of the centre.
-double* carve_codes(const MatrixView& items, cuda::Carver& carver, Codes& codes) {
+double* carve_codes(const MatrixView& items, Carver& carver, Codes& codes) {
   codes.count = items.rows;
   codes.width = code_width(items.columns);
   codes.bytes = carver.take<std::int8_t>(round_up(items.rows, group_rows) * codes.width);
   codes.groups = carver.take<GroupBound>(ceil_div(items.rows, group_rows));
   codes.biases = carver.take<float>(items.rows);
-  codes.ids = carver.take<int64_t>(items.rows);
+  codes.rows = carver.take<int64_t>(items.rows);
   return carver.take<double>(round_up(items.columns, sum_lanes));
 }
 
@@ -118,7 +115,7 @@ struct Scratch {
         "sorting the items");
   }
 
-  void carve(int64_t count, cuda::Carver& carver) {
+  void carve(int64_t count, Carver& carver) {
     sort_memory = nullptr;
     sort(count, nullptr);
     sums = carver.take<RowSums>(count);
@@ -137,7 +134,7 @@ void measure(const MatrixView& items, const Frame& frame, Measures out, cuda::Wo
   work.launch(measure_rows, static_cast<unsigned>(ceil_div(items.rows, group_rows)),
               measuring_warps * warp_size, 0, Rows(items), frame, out, work.flag());
   work.wait();
-  if (*work.flag() != 0) throw NotFinite();
+  if (*work.flag() != 0) throw Unscorable();
 }
 
 }  // namespace
@@ -145,10 +142,8 @@ void measure(const MatrixView& items, const Frame& frame, Measures out, cuda::Wo
 CodeSize code_size(const MatrixView& items) {
   const cuda::OnGpu current(items.device.index);
   Codes codes{};
-  const size_t kept =
-      cuda::carved_bytes([&](cuda::Carver& carver) { carve_codes(items, carver, codes); });
-  return {kept, kept + cuda::carved_bytes(
-                           [&](cuda::Carver& carver) { Scratch().carve(items.rows, carver); })};
+  const size_t kept = carved_bytes([&](Carver& carver) { carve_codes(items, carver, codes); });
+  return {kept, kept + carved_bytes([&](Carver& carver) { Scratch().carve(items.rows, carver); })};
 }
 
 void check_items(const MatrixView& items, Job& job) {
@@ -161,17 +156,18 @@ std::shared_ptr<void> encode_items(const MatrixView& items, Metric metric,
   std::shared_ptr<void> storage =
       cuda::allocate(items.device.index, code_size(items).kept, job.resources().stream);
   cuda::Workspace work(items.device.index, job);
-  cuda::Carver stored(storage.get());
+  Carver stored(storage.get());
   double* device_centre = carve_codes(items, stored, codes);
   work.upload(device_centre, centre.data(), std::ssize(centre));
   codes.frame = make_frame(metric, centre);
   codes.frame.centre = device_centre;
 
   Scratch scratch;
-  work.carve([&](cuda::Carver& carver) { scratch.carve(items.rows, carver); });
+  work.carve([&](Carver& carver) { scratch.carve(items.rows, carver); });
   cuda::check(cudaMemsetAsync(scratch.radius_bits, 0, 8, work.stream()), "clearing memory");
   measure(items, codes.frame, scratch.measures(), work);
   codes.frame.unit = unit_for(same_bits<double>(work.download(scratch.radius_bits, 1)[0]));
+  if (codes.frame.unit == infinity) return nullptr;
   scratch.sort(items.rows, work.stream());
 
   // The sort's spare buffers carry the groups' keys to the host and their order back.

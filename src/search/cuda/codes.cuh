@@ -31,11 +31,11 @@ struct Codes {
   std::int8_t* bytes;
   GroupBound* groups;
   float* biases;  ///< by position
-  int64_t* ids;   ///< by position
+  int64_t* rows;  ///< by position
 };
 
 CodeSize code_size(const MatrixView& items);
-/// Fills `codes`, and returns the memory that they live in.
+/// Fills `codes`, and returns the memory that they live in; null if the items cannot be screened.
 std::shared_ptr<void> encode_items(const MatrixView& items, Metric metric,
                                    const std::vector<double>& centre, Job& job, Codes& codes);
 void check_items(const MatrixView& items, Job& job);
@@ -50,7 +50,7 @@ struct RotationShape {
 };
 
 /// Rotates a row's residual, and returns where in the warp's shared memory it lies.
-__device__ inline const float* rotate_row(const Codes& codes, const float* row, int dimensions,
+__device__ inline const float* rotate_row(const Codes& codes, Row row, int dimensions,
                                           const Placement& placement, double unit) {
   extern __shared__ float4 rotation_memory[];
   const int width = codes.width;
@@ -58,11 +58,17 @@ __device__ inline const float* rotate_row(const Codes& codes, const float* row, 
   float* out = in + width;
   const double factor = residual_factor(unit, width);
   __syncwarp();
-#pragma unroll 4
-  for (int j = lane_index(); j < width; j += warp_size) {
-    in[j] = j < dimensions
-                ? residual(placement, factor, row[j], codes.frame.centre[j]) * rotation_sign(j)
-                : 0;
+  constexpr int batch = 4;
+  for (int first = lane_index(); first < width; first += batch * warp_size) {
+    double values[batch];
+    row.read(first, warp_size, dimensions, values);
+#pragma unroll
+    for (int i = 0, j = first; i < batch; ++i, j += warp_size) {
+      // The centre is padded with zeros.
+      if (j < width) {
+        in[j] = residual(placement, factor, values[i], codes.frame.centre[j]) * rotation_sign(j);
+      }
+    }
   }
   for (int step = rotation_steps(width); step > 0; --step) {
     __syncwarp();

@@ -1,4 +1,7 @@
 // Items on a GPU, and its passes. A pass only queues kernels, and waits once at its end.
+#include <utility>
+
+#include "core/buffer.hpp"
 #include "ilk/error.hpp"
 #include "search/cuda/screen.cuh"
 
@@ -18,33 +21,46 @@ int64_t list_capacity(Stage stage, int64_t items, int64_t k, int64_t copies = 1)
   return std::min({base * copies, items + group_rows, int64_t{1} << 30});
 }
 
+int64_t rows_to_deal(const Batch& batch, int64_t items) {
+  if (!batch.listed.given()) return items;
+  int64_t longest = 1;
+  for (int64_t q = 0; q < batch.queries.rows; ++q)
+    longest = std::max(longest, batch.listed.from(q).total(1));
+  return longest;
+}
+
 class GpuPass final : public Pass {
  public:
-  GpuPass(const MatrixView& items, Metric metric, const Codes& codes, const Task& task, Job& job)
+  GpuPass(const MatrixView& items, Metric metric, const Codes& codes, bool has_items,
+          const Task& task, Job& job)
       : codes_(codes),
+        has_items_(has_items),
+        rows_(rows_to_deal(task.batch, items.rows)),
         task_(task),
         work_(items.device.index, job),
         wgmma_(cuda::uses_wgmma(work_.gpu())),
         shape_(direct() ? ScreenShape{1, 0, 0}
                : wgmma_ ? wgmma_shape(codes.width, task.size(), work_.gpu())
                         : mma_shape),
-        copies_(std::min(task.room / task.size(), most_copies)),
+        copies_(std::min(task.room.queries / task.size(), most_copies)),
         lists_{metric,
                Rows(items),
+               task.batch,
                Rows(task.batch.queries),
                static_cast<int>(task.size()),
                static_cast<int>(task.batch.k),
                static_cast<int>(list_capacity(task.stage, items.rows, task.batch.k, copies_)),
                nullptr,
                nullptr,
-               task.batch.scores,
-               task.batch.ids,
+               nullptr,
                work_.flag()},
         query_codes_{nullptr, static_cast<int>(round_up(task.size(), shape_.block_queries))} {
     Pending* chosen = nullptr;
-    work_.carve([&](cuda::Carver& carver) {
+    work_.carve([&](Carver& carver) {
       lists_.states = carver.take<QueryState>(query_codes_.padded_count);
       lists_.entries = carver.take<Entry>(task.size() * lists_.capacity);
+      lists_.slots = carver.take<int64_t>(task.batch.excluded.total(task.batch.queries.rows) *
+                                          IdSet::slots_per_id);
       if (!task.chosen.empty()) chosen = carver.take<Pending>(task.size());
       if (!direct()) {
         query_codes_.bytes =
@@ -63,13 +79,13 @@ class GpuPass final : public Pass {
       const int64_t fitting = lists_.capacity >= lists_.items.count
                                   ? lists_.items.count
                                   : (lists_.capacity - k) / group_rows * group_rows;
-      return {std::max<int64_t>(k, 1024), 16, std::min(fitting, patient)};
+      return {rows_, std::max<int64_t>(k, 1024), 16, std::min(fitting, patient)};
     }
     // A round that multiplies the items seen by g lists some k (g - 1) candidates, times what the
     // slack adds. Many queries pay for candidates; a few pay for launches, and have longer lists.
     if (lists_.count <= tile_queries && copies_ >= 16)
-      return {std::max<int64_t>(2 * k, 1024), 32, patient};
-    return {std::max<int64_t>(2 * k, 256), k <= 32 ? 4 : 2, patient};
+      return {rows_, std::max<int64_t>(2 * k, 1024), 32, patient};
+    return {rows_, std::max<int64_t>(2 * k, 256), k <= 32 ? 4 : 2, patient};
   }
 
   void enqueue(Round round) override {
@@ -77,7 +93,7 @@ class GpuPass final : public Pass {
       work_.wait();
       queued_rows_ = round.end - round.first;
     }
-    const bool last = round.end == lists_.items.count;
+    const bool last = round.end == rows_;
     if (direct()) {
       screen_directly(work_, lists_, round);
       merge_lists(work_, lists_, last);
@@ -88,20 +104,49 @@ class GpuPass final : public Pass {
                         static_cast<int>(ceil_div(round.end, group_rows))};
     (wgmma_ ? screen_with_wgmma : screen_with_mma)(
         work_, grid_for(screen.end_group - screen.first_group), screen);
-    refine_lists(work_, lists_, codes_, task_.caution, last);
+    refine_lists(work_, lists_, codes_, task_.caution, last && has_items_);
   }
 
   std::vector<Pending> finish() override {
     work_.wait();
     if (*lists_.flag == 0) return {};
-    if (direct()) throw NotFinite();
+    if (direct()) throw Unscorable();
     std::vector<Pending> pending;
     for (const QueryState& state : work_.download(lists_.states, lists_.count)) {
-      if (state.outcome == Outcome::not_finite) throw NotFinite();
+      if (state.outcome == Outcome::unscorable) throw Unscorable();
       if (state.outcome == Outcome::proven) continue;
       pending.push_back({state.query, state.known_level, after(task_.stage)});
     }
     return pending;
+  }
+
+  std::vector<Screened> hand_over() override {
+    static_assert(sizeof(Candidate) == sizeof(Entry));
+    name_rows(work_, lists_, codes_);
+    const std::vector<QueryState> states = work_.download(lists_.states, lists_.count);
+    std::vector<Screened> lists;
+    // Each run of queries comes in one copy, as wide as its longest list.
+    constexpr int run = 256;
+    for (int first = 0; first < lists_.count; first += run) {
+      const auto some = std::span(states).subspan(first, std::min(run, lists_.count - first));
+      const size_t width = std::ranges::max(some, {}, &QueryState::kept).kept;
+      Candidate* place = handed_.emplace_back(width * some.size()).data();
+      if (width > 0) {
+        cuda::check(cudaMemcpy2DAsync(place, width * sizeof(Entry),
+                                      lists_.entries + (int64_t{first} * lists_.capacity),
+                                      bytes_of<Entry>(lists_.capacity), width * sizeof(Entry),
+                                      some.size(), cudaMemcpyDeviceToHost, work_.stream()),
+                    "copying candidates");
+      }
+      for (const QueryState& state : some) {
+        if (state.outcome == Outcome::unscorable) throw Unscorable();
+        lists.push_back({state.levels, state.norm, state.threshold,
+                         state.outcome == Outcome::proven, after(task_.stage),
+                         std::span(std::exchange(place, place + width), state.kept)});
+      }
+    }
+    work_.wait();
+    return lists;
   }
 
  private:
@@ -132,7 +177,10 @@ class GpuPass final : public Pass {
   }
 
   const Codes& codes_;
+  bool has_items_;
+  int64_t rows_;
   const Task& task_;
+  std::vector<Buffer<Candidate>> handed_;
   cuda::Workspace work_;
   bool wgmma_;
   ScreenShape shape_;
@@ -148,9 +196,12 @@ class GpuEngine final : public Engine {
 
   [[nodiscard]] CodeSize code_size(const Job&) const override { return knn::code_size(items_); }
 
-  void encode(std::vector<double> centre, Job& job) override {
+  size_t encode(std::vector<double> centre, Job& job) override {
     storage_ = encode_items(items_, metric_, centre, job, codes_);
+    return storage_ ? code_size(job).kept : 0;
   }
+
+  void let_go_of_items() override { items_.data = nullptr; }
 
   void check_items(Job& job) const override { knn::check_items(items_, job); }
 
@@ -166,12 +217,12 @@ class GpuEngine final : public Engine {
     // Lists take up to this much, which the memory pool keeps between searches.
     constexpr size_t most_bytes = size_t{900} << 20;
     const auto fitting = std::max<int64_t>(static_cast<int64_t>(most_bytes / each), 1);
-    return {(direct ? 0 : most_padding * padded) + (4 * cuda::Carver::alignment), each,
+    return {(direct ? 0 : most_padding * padded) + (5 * Carver::alignment), each,
             std::min<int64_t>(fitting, 16384), most_copies};
   }
 
   [[nodiscard]] std::unique_ptr<Pass> begin(const Task& task, Job& job) const override {
-    return std::make_unique<GpuPass>(items_, metric_, codes_, task, job);
+    return std::make_unique<GpuPass>(items_, metric_, codes_, items_.data != nullptr, task, job);
   }
 
  private:

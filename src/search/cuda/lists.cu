@@ -6,45 +6,6 @@
 namespace ilk::knn {
 namespace {
 
-__global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, QueryCodes out) {
-  cuda::take_turn();
-  const int q = (blockIdx.x * warp_count()) + warp_index();
-  if (q >= out.padded_count) return;
-  QueryState state{};
-  state.threshold = infinity;
-  const float* rotated = nullptr;
-  float scale = 1;
-  if (q < lists.count) {
-    state.query = chosen != nullptr ? chosen[q].query : q;
-    const float* row = lists.queries[state.query];
-    const int dimensions = lists.queries.dimensions;
-    const RowSums sums = out.bytes != nullptr
-                             ? exact_sums<true>(lists.metric, codes.frame.centre, row, dimensions)
-                             : exact_sums<true>(Metric::ip, row, row, dimensions);
-    state.norm = sqrt(sums.squares);
-    state.least_key = -infinity;
-    if (!isfinite(sums.squares)) {
-      state.outcome = Outcome::not_finite;
-      state.least_key = infinity;
-      *lists.flag = 1;
-    } else if (out.bytes != nullptr) {
-      const QueryPlacement placed = place_query(codes.frame, sums, dimensions);
-      rotated = rotate_row(codes, row, dimensions, placed.row, placed.unit);
-      scale = least_scale(rotated, codes.width);
-      state.bound.weight = placed.weight;
-      state.bound.floor = placed.floor;
-      state.levels = placed.levels;
-      state.threshold = chosen != nullptr ? chosen[q].threshold : -infinity;
-      state.end_group = static_cast<int>(ceil_div(codes.count, group_rows));
-    }
-  }
-  if (out.bytes != nullptr) {
-    state.bound.code = bound_code(
-        scale, quantise_row(rotated, codes.width, scale, out.bytes, tile_queries, q), codes.width);
-  }
-  if (lane_index() == 0) lists.states[q] = state;
-}
-
 /// The first group that cannot reach `threshold`, knowing that none from `end` on can.
 __device__ int first_out_of_reach(const GroupBound* groups, int end, float threshold) {
   if (end == 0 || groups[end - 1].reach >= threshold) return end;
@@ -59,11 +20,70 @@ __device__ int first_out_of_reach(const GroupBound* groups, int end, float thres
   return end;
 }
 
+/// The whole warp calls this.
+__device__ void fill_exclusions(const Lists& lists, int64_t query) {
+  const IdSet set = lists.veto(query).excluded;
+  if (set.size == 0) return;
+  for (int64_t slot = lane_index(); slot < set.size; slot += warp_size) set.slots[slot] = no_id;
+  __syncwarp();
+  const int64_t* ids = lists.batch.excluded.of(query);
+  for (int64_t i = lane_index(); i < set.size / IdSet::slots_per_id; i += warp_size) {
+    const int64_t id = ids[i];
+    for (int64_t slot = set.home(id); id != no_id; slot = set.after(slot)) {
+      const auto found =
+          static_cast<int64_t>(atomicCAS(reinterpret_cast<unsigned long long*>(set.slots + slot),
+                                         static_cast<unsigned long long>(no_id), id));
+      if (found == no_id || found == id) break;
+    }
+  }
+}
+
+__global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, QueryCodes out) {
+  cuda::take_turn();
+  const int q = (blockIdx.x * warp_count()) + warp_index();
+  if (q >= out.padded_count) return;
+  QueryState state{};
+  state.threshold = infinity;
+  const float* rotated = nullptr;
+  float scale = 1;
+  if (q < lists.count) {
+    state.query = chosen != nullptr ? chosen[q].query : q;
+    const Row row = lists.queries[state.query];
+    const int dimensions = lists.queries.dimensions;
+    const RowSums sums = sums_of(codes.frame, row, dimensions);
+    state.norm = sqrt(sums.squares);
+    state.least_key = lists.batch.floor(state.query);
+    fill_exclusions(lists, state.query);
+    if (!is_scorable(sums.squares)) {
+      state.outcome = Outcome::unscorable;
+      state.least_key = infinity;
+      *lists.flag = 1;
+    } else if (out.bytes != nullptr) {
+      const QueryPlacement placed = place_query(codes.frame, sums, dimensions);
+      rotated = rotate_row(codes, row, dimensions, placed.row, placed.unit);
+      scale = least_scale(rotated, codes.width);
+      state.bound.weight = placed.weight;
+      state.bound.floor = placed.floor;
+      state.levels = placed.levels;
+      state.threshold = fmaxf(threshold_below(placed.levels.of(lists.metric, state.least_key)),
+                              chosen != nullptr ? chosen[q].threshold : -infinity);
+      state.end_group = first_out_of_reach(
+          codes.groups, static_cast<int>(ceil_div(codes.count, group_rows)), state.threshold);
+    }
+  }
+  if (out.bytes != nullptr) {
+    state.bound.code = bound_code(
+        scale, quantise_row(rotated, codes.width, scale, out.bytes, tile_queries, q), codes.width);
+  }
+  if (lane_index() == 0) lists.states[q] = state;
+}
+
 /// Updates `state`, which is every thread's own copy.
 __device__ void refine(const Lists& lists, const Codes& codes, float caution, QueryState& state) {
   Entry* entries = lists.of(blockIdx.x);
   const int count = static_cast<int>(min(state.count, static_cast<unsigned>(lists.capacity)));
   if (state.count > count) state.outcome = Outcome::unproven;
+  const bool vetoes = lists.batch.has_vetoes();
   // Only lower estimates that reach the threshold can raise it, and they are usually few.
   constexpr int most_contenders = 1024;
   __shared__ unsigned contenders[most_contenders];
@@ -73,11 +93,13 @@ __device__ void refine(const Lists& lists, const Codes& codes, float caution, Qu
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     Entry entry = entries[i];
     if (i >= state.kept) {
-      // The padding of the last group gets an upper estimate that passes no test.
+      // Padding and forbidden rows get an upper estimate that passes no test.
+      const bool real = entry.id < codes.count &&
+                        !(vetoes && lists.veto(state.query).forbids(codes.rows[entry.id]));
       entries[i].level = entry.level =
-          entry.id < codes.count ? estimate(state.bound, codes.groups[entry.id / group_rows],
-                                            codes.biases[entry.id], entry.dot, caution)
-                                 : Estimate{nanf(""), -infinity};
+          real ? estimate(state.bound, codes.groups[entry.id / group_rows], codes.biases[entry.id],
+                          entry.dot, caution)
+               : Estimate{nanf(""), -infinity};
     }
     if (entry.level.lower < state.threshold) continue;
     const int at = atomicAdd(&contender_count, 1);
@@ -146,7 +168,7 @@ __device__ double rough_level(const Lists& lists, const QueryState& state, int c
   return state.levels.of(lists.metric, from_ordered_bits(kth << 32));
 }
 
-/// Rescores a refined list, and returns how many entries it then has.
+/// Rescores a refined list, and returns how many entries it then has above the floor.
 __device__ int rescore_refined(const Lists& lists, const Codes& codes, const QueryState& state) {
   Entry* entries = lists.of(blockIdx.x);
   // Until the end, a rescored entry is marked by the complement of its id.
@@ -154,7 +176,7 @@ __device__ int rescore_refined(const Lists& lists, const Codes& codes, const Que
     rescore(
         lists, state, entries, state.kept,
         [&](const Entry& entry) {
-          return entry.id >= 0 && wanted(entry.level) ? codes.ids[entry.id] : -1;
+          return entry.id >= 0 && wanted(entry.level) ? codes.rows[entry.id] : -1;
         },
         [](Entry& entry, int64_t id, double key) {
           entry.id = ~id;
@@ -172,8 +194,9 @@ __device__ int rescore_refined(const Lists& lists, const Codes& codes, const Que
                         [&](int i) { return entries[i].id < 0 ? rough_key(entries[i]) : 0; });
   }
   rescore_if([&](Estimate estimated) { return estimated.upper >= level; });
-  const int count =
-      cuda::keep_if(entries, state.kept, [](const Entry& entry) { return entry.id < 0; });
+  const int count = cuda::keep_if(entries, state.kept, [&](const Entry& entry) {
+    return entry.id < 0 && entry.key > state.least_key;
+  });
   for (int i = threadIdx.x; i < count; i += blockDim.x) entries[i].id = ~entries[i].id;
   return count;
 }
@@ -181,13 +204,13 @@ __device__ int rescore_refined(const Lists& lists, const Codes& codes, const Que
 /// How many entries a block sorts in shared memory. Longer lists are sorted where they are.
 __host__ __device__ int sortable_entries(int k) { return min(k + (k / 32) + 32, 2048); }
 
-/// Leaves the best k of `count` rescored entries at the front, in order. `count` is k or more.
+/// Leaves the best k of `count` rescored entries at the front, in order.
 __device__ void keep_best(Entry* entries, int count, int k) {
   extern __shared__ Entry sorted[];
   const auto before = [](const Entry& a, const Entry& b) {
     return ranks_before({a.key, a.id}, {b.key, b.id});
   };
-  if (count > sortable_entries(k)) {
+  if (count > max(k, sortable_entries(k))) {
     const unsigned least =
         cuda::kth_largest(count, k, [&](int i) { return rough_key(entries[i]); });
     count = cuda::keep_if(entries, count,
@@ -200,14 +223,14 @@ __device__ void keep_best(Entry* entries, int count, int k) {
   __syncthreads();
   for (int i = threadIdx.x; i < count; i += blockDim.x) sorted[i] = entries[i];
   cuda::sort(sorted, count, before);
-  for (int i = threadIdx.x; i < k; i += blockDim.x) entries[i] = sorted[i];
+  for (int i = threadIdx.x; i < min(k, count); i += blockDim.x) entries[i] = sorted[i];
   __syncthreads();
 }
 
-__device__ void write_results(const Lists& lists, int64_t query, const Entry* entries) {
+__device__ void write_results(const Lists& lists, int64_t query, const Entry* entries, int count) {
   for (int rank = threadIdx.x; rank < lists.k; rank += blockDim.x) {
-    lists.scores[(query * lists.k) + rank] = score_of(lists.metric, entries[rank].key);
-    lists.ids[(query * lists.k) + rank] = entries[rank].id;
+    const Entry entry = rank < count ? entries[rank] : Entry{-1, {}};
+    lists.batch.write(query, rank, entry.id, score_of(lists.metric, entry.key));
   }
 }
 
@@ -215,20 +238,19 @@ __global__ void __launch_bounds__(1024, 1) settle_kernel(Lists lists, Codes code
   cuda::take_turn();
   QueryState& stored = lists.states[blockIdx.x];
   QueryState state = stored;
-  if (state.outcome == Outcome::not_finite) return;
+  if (state.outcome == Outcome::unscorable) return;
   if (state.count != state.kept) refine(lists, codes, caution, state);
   Entry* entries = lists.of(blockIdx.x);
   const int count = rescore_refined(lists, codes, state);
-  const bool whole = state.outcome == Outcome::proven && count >= lists.k;
-  double level = -infinity;
-  if (whole) {
-    keep_best(entries, count, lists.k);
-    level = state.levels.of(lists.metric, entries[lists.k - 1].key);
-  } else if (count >= lists.k) {
-    level = rough_level(lists, state, count, [&](int i) { return rough_key(entries[i]); });
+  const bool whole = state.outcome == Outcome::proven;
+  double level = state.levels.of(lists.metric, state.least_key);
+  if (whole) keep_best(entries, count, lists.k);
+  if (count >= lists.k) {
+    level = whole ? state.levels.of(lists.metric, entries[lists.k - 1].key)
+                  : rough_level(lists, state, count, [&](int i) { return rough_key(entries[i]); });
   }
   if (whole && level >= state.threshold) {
-    write_results(lists, state.query, entries);
+    write_results(lists, state.query, entries, count);
   } else if (threadIdx.x == 0) {
     stored.outcome = Outcome::unproven;
     stored.known_level = threshold_below(level);
@@ -240,25 +262,34 @@ __global__ void __launch_bounds__(1024, 1) merge_kernel(Lists lists, bool last) 
   QueryState& stored = lists.states[blockIdx.x];
   const QueryState state = stored;
   Entry* entries = lists.of(blockIdx.x);
-  const int count = static_cast<int>(state.count);
-  // The first round has k rows, so only a value that is not finite leaves a list short.
-  if (count < lists.k) return;
+  int count = static_cast<int>(state.count);
   if (count > state.kept) {
     rescore(
         lists, state, entries + state.kept, count - state.kept,
         [](const Entry& entry) { return entry.id; },
-        [](Entry& entry, int64_t, double key) { entry.key = key; });
-    // Later rounds have higher ids, so a key that only ties loses. That spares sorting the ties.
-    const int better =
-        cuda::keep_if(entries + state.kept, count - state.kept,
-                      [&](const Entry& entry) { return entry.key > state.least_key; });
-    keep_best(entries, state.kept + better, lists.k);
+        [&](Entry& entry, int64_t, double key) {
+          entry.key = key;
+          if (isnan(key)) *lists.flag = 1;
+        });
+    // Later rounds have higher rows, so a key that only ties loses. That spares sorting the ties.
+    count =
+        state.kept + cuda::keep_if(entries + state.kept, count - state.kept,
+                                   [&](const Entry& entry) { return entry.key > state.least_key; });
+    if (count > state.kept) keep_best(entries, count, lists.k);
+    count = min(count, lists.k);
     if (threadIdx.x == 0) {
-      stored.count = stored.kept = lists.k;
-      stored.least_key = entries[lists.k - 1].key;
+      stored.count = stored.kept = count;
+      if (count == lists.k) stored.least_key = entries[count - 1].key;
     }
   }
-  if (last) write_results(lists, state.query, entries);
+  if (last) write_results(lists, state.query, entries, count);
+}
+
+__global__ void name_rows_kernel(Lists lists, Codes codes) {
+  Entry* entries = lists.of(blockIdx.x);
+  for (int i = threadIdx.x; i < lists.states[blockIdx.x].kept; i += blockDim.x) {
+    entries[i].id = codes.rows[entries[i].id];
+  }
 }
 
 /// Few queries get large blocks, since the GPU has nothing else to do.
@@ -281,6 +312,10 @@ void refine_lists(cuda::Workspace& work, const Lists& lists, const Codes& codes,
                   bool last) {
   work.launch_early(last ? settle_kernel : refine_kernel, lists.count, threads_for(work, lists),
                     last ? bytes_of<Entry>(sortable_entries(lists.k)) : 0, lists, codes, caution);
+}
+
+void name_rows(cuda::Workspace& work, const Lists& lists, const Codes& codes) {
+  work.launch(name_rows_kernel, lists.count, 128, 0, lists, codes);
 }
 
 void merge_lists(cuda::Workspace& work, const Lists& lists, bool last) {

@@ -6,7 +6,7 @@
 namespace ilk::knn {
 
 /// A candidate. The screen writes a position and a product, refining turns the product into an
-/// estimate, and rescoring turns the two into an id and a key.
+/// estimate, and rescoring turns the two into a row and a key.
 struct alignas(16) Entry {
   int64_t id;
   union {
@@ -16,7 +16,7 @@ struct alignas(16) Entry {
   };
 };
 
-enum class Outcome : int { proven, unproven, not_finite };
+enum class Outcome : int { proven, unproven, unscorable };
 
 struct alignas(16) QueryState {
   QueryBound bound;
@@ -29,23 +29,29 @@ struct alignas(16) QueryState {
   int64_t query;      ///< its row in the batch
   Levels levels;
   double norm;
-  double least_key;  ///< the direct stage's threshold
+  double least_key;  ///< what a key must exceed: the floor, which the direct stage raises
 };
 
 struct Lists {
   Metric metric;
   Rows items;
+  Batch batch;
   Rows queries;  ///< the whole batch
   int count;     ///< of queries in this pass
   int k;
   int capacity;
   QueryState* states;
   Entry* entries;
-  double* scores;
-  int64_t* ids;
-  int* flag;  ///< raised unless every outcome is `proven`
+  int64_t* slots;  ///< of the sets of exclusions of the whole batch
+  int* flag;       ///< raised unless every outcome is `proven`
 
   __device__ Entry* of(int query) const { return entries + (int64_t{query} * capacity); }
+  /// For a row of the batch.
+  __device__ Veto veto(int64_t query) const {
+    const QueryLists& excluded = batch.excluded;
+    const int64_t before = excluded.given() ? excluded.offsets[query] - excluded.offsets[0] : 0;
+    return batch.veto(query, slots + (before * IdSet::slots_per_id));
+  }
 };
 
 /// The queries' codes. They and their states are padded to whole blocks of the screen kernel.
@@ -63,7 +69,11 @@ void start_queries(cuda::Workspace& work, const Lists& lists, const Pending* cho
 void refine_lists(cuda::Workspace& work, const Lists& lists, const Codes& codes, float caution,
                   bool last);
 
-/// Lists the items of the round that may beat each query's k-th best. They must all fit.
+/// Instead of that last round: turns the positions of the refined lists into rows.
+void name_rows(cuda::Workspace& work, const Lists& lists, const Codes& codes);
+
+/// Lists the items of the round that may beat each query's k-th best. They must all fit. Where the
+/// batch lists its rows, a round is a range of places in those lists.
 void screen_directly(cuda::Workspace& work, const Lists& lists, Round round);
 /// Rescores those and keeps the best k. After the last round it writes the answers.
 void merge_lists(cuda::Workspace& work, const Lists& lists, bool last);
