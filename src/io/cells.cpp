@@ -102,7 +102,12 @@ int64_t Cells::take_numbers(T* to, int64_t count, char mark, bool& marked) {
   const char* cell = rest_.data();
   const char* const end = cell + rest_.size();
   bool met_mark = false;
+  const bool integers = rest_.size() > 16 && std::ranges::count(rest_.substr(0, 8), bare_mark) == 0;
   int64_t done = 0;
+  if (integers) {
+    if (*cell == ' ') ++cell;
+    done = scan_short_integers(cell, end, separator, to, count);
+  }
   for (; done < count; ++done) {
     const char* at = cell;
     while (at != end && *at == ' ') ++at;

@@ -15,31 +15,6 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-/// `comments` receives those below the first line of the sample.
-std::vector<SampleLine> read_sample(Records& lines, std::vector<SampleLine>& comments) {
-  std::vector<SampleLine> sample;
-  std::string comment;
-  for (size_t bytes = 0; sample.size() < 100 && (bytes < size_t{256} << 10 || sample.size() < 4);) {
-    const auto line = lines.next();
-    if (!line) break;
-    if (line->find('\0') != npos) {
-      lines.lines().refuse(
-          lines.number(),
-          "found a NUL byte, so this is not UTF-8 text: save it as UTF-8, or name its format");
-    }
-    if (is_comment(*line)) {
-      comment = *line;
-      if (!sample.empty()) comments.push_back({.number = lines.number(), .text = comment});
-    } else if (!is_blank(*line)) {
-      sample.push_back({.number = lines.number(),
-                        .text = std::string(*line),
-                        .comment_above = std::exchange(comment, {})});
-      bytes += line->size();
-    }
-  }
-  return sample;
-}
-
 /// Whether a number's comma could also group thousands, as in `1,234`.
 bool may_group(std::string_view number, size_t comma) {
   const size_t first = number.find_first_of("0123456789");
@@ -233,11 +208,10 @@ class CsvReader final : public RowSource {
     if (std::ranges::none_of(cell, [](char letter) { return letter == '.' || letter == ','; }))
       return;
     if (const auto value = parse_number(cell); value && *value != std::trunc(*value)) {
-      lines_.refuse(
-          number_,
-          fmt::format("{} looks like data, but the header marks its column as "
-                      "ids: name the column x to keep it, or confirm that with --id-column",
-                      in_quotes(cell)));
+      lines_.refuse(number_,
+                    fmt::format("{} looks like data, but its column was taken for ids: "
+                                "name the column x to keep it, or confirm that with --id-column",
+                                in_quotes(cell)));
     }
   }
 

@@ -8,15 +8,9 @@
 #include <vector>
 
 #include "ilk/io.hpp"
-#include "io/lines.hpp"
+#include "io/records.hpp"
 
 namespace ilk::io {
-
-struct SampleLine {
-  int64_t number = 0;
-  std::string text;
-  std::string comment_above{};  ///< numpy.savetxt writes its header as a comment
-};
 
 enum class Role : std::uint8_t {
   value,

@@ -1,8 +1,11 @@
 // The fast path for numbers in text. It gives the correctly rounded value, or declines.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "core/numbers.hpp"
@@ -61,7 +64,74 @@ inline bool round_quickly(std::uint64_t digits, int64_t power, double& value) {
   return true;
 }
 
+// Signs come at random, so a branch would be mispredicted half of the time.
+template <class T>
+T with_sign(T size, bool negative) {
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  return same_bits<T>(same_bits<Bits>(size) | (Bits{negative} << ((8 * sizeof(T)) - 1)));
+}
+
+constexpr std::uint64_t ones = 0x0101010101010101;
+
+inline std::uint64_t word_at(const char* bytes) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+/// Bit i is set if the i-th of 64 bytes is `letter`.
+inline std::uint64_t places_of(char letter, const char* bytes) {
+  std::uint64_t places = 0;
+  for (int at = 0; at < 64; at += 8) {
+    const std::uint64_t word = word_at(bytes + at) ^ (static_cast<unsigned char>(letter) * ones);
+    const std::uint64_t zeros = ~(((word & (0x7f * ones)) + (0x7f * ones)) | word) & (0x80 * ones);
+    places |= ((zeros * 0x0002040810204081) >> 56) << at;  // gathers the bytes' top bits
+  }
+  return places;
+}
+
 }  // namespace decimal
+
+/// Reads up to `count` cells of `[ ][-]digits`, each of up to 8 digits and followed by the
+/// separator, and moves `cell` past them. Such cells are too short to repay a mispredicted branch
+/// each, so it finds the separators of 64 bytes first, and converts without looking at single
+/// digits.
+template <class T>
+int64_t scan_short_integers(const char*& cell, const char* end, char separator, T* to,
+                            int64_t count) {
+  using decimal::ones;
+  using decimal::word_at;
+  std::array<char, 64 + 16> padded;
+  for (int64_t done = 0;;) {
+    const char* block = cell;
+    if (end - cell < std::ssize(padded)) {
+      padded = {};
+      std::copy(cell, end, padded.data());
+      block = padded.data();
+    }
+    int64_t start = 0;
+    bool plain = true;
+    for (auto stops = decimal::places_of(separator, block); stops != 0; stops &= stops - 1) {
+      const int stop = std::countr_zero(stops);
+      int64_t first = start + (block[start] == ' ' ? 1 : 0);
+      const bool negative = block[first] == '-';
+      first += negative ? 1 : 0;
+      const int64_t digits = stop - first;
+      std::uint64_t word = (word_at(block + first) ^ ('0' * ones)) << ((64 - (8 * digits)) & 63);
+      plain = done < count && digits >= 1 && digits <= 8 &&
+              ((word | (word + (0x76 * ones))) & (0x80 * ones)) == 0;
+      if (!plain) break;
+      // Neighbouring digits are joined into pairs, then fours, then all eight.
+      word = ((word * 10) + (word >> 8)) & 0x00ff00ff00ff00ff;
+      word = ((word * 100) + (word >> 16)) & 0x0000ffff0000ffff;
+      const auto size = static_cast<std::int32_t>((word * 10000) + (word >> 32));
+      to[done++] = decimal::with_sign(static_cast<T>(size), negative);
+      start = stop + 1;
+    }
+    cell += start;
+    if (!plain || start < 48) return done;
+  }
+}
 
 /// Reads `[-]digits[mark digits][e[sign]digits]` and returns its end. Returns null for anything
 /// else, and for a value that is out of range. Sets `marked` if the number has the decimal mark.
@@ -98,9 +168,7 @@ template <class T>
       !round_slowly(start, at, size)) {
     return nullptr;
   }
-  // Signs come at random, so a branch would be mispredicted half of the time.
-  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-  value = same_bits<T>(same_bits<Bits>(size) | (Bits{negative} << ((8 * sizeof(T)) - 1)));
+  value = decimal::with_sign(size, negative);
   return at;
 }
 

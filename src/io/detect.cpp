@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/cells.hpp"
+#include "io/container.hpp"
 #include "io/format.hpp"
 #include "io/reader.hpp"
 
@@ -36,7 +37,7 @@ std::string formats_that_fit(Source& source) {
                        : fmt::format("; it would fit {}: rename it, or name its format", names);
 }
 
-void refuse_foreign(Source& source, std::string_view suffix) {
+void refuse_foreign(Source& source, const std::filesystem::path& path, std::string_view suffix) {
   const std::string_view start = source.peek(8);
   const bool hdf5 = start.starts_with("\x89HDF\r\n") || suffix == "h5" || suffix == "hdf5";
   if (hdf5 || start.starts_with("PAR1\x15") || suffix == "parquet") {
@@ -49,7 +50,7 @@ void refuse_foreign(Source& source, std::string_view suffix) {
   if (start.starts_with("\xba\x16\x4f\x2f")) {
     source.refuse("this is a fastText model, not its vectors: give the .vec file");
   }
-  if (suffix == "ilk") {
+  if (Container::recognises(path)) {
     source.refuse(
         "this is a saved index, not a file of vectors: give it alone as the items of a search "
         "(ilk.Index.load in Python)");
@@ -146,7 +147,7 @@ std::unique_ptr<RowSource> open_reader(Source& source, const std::filesystem::pa
   const auto named = stated ? parse_format(options.format) : format_by_suffix(suffix);
   if (!named || !fits_as_it_is(source, *named)) {
     source.unpack();
-    refuse_foreign(source, suffix);
+    refuse_foreign(source, path, suffix);
   }
   if (!named) return open_as(format_by_content(source, suffix, options), source, options, names);
   check_label(source, *named);

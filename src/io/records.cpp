@@ -2,6 +2,7 @@
 #include "io/records.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "io/cells.hpp"
 
@@ -59,6 +60,30 @@ std::optional<std::string_view> Records::next() {
     }
   }
   return joined_;
+}
+
+std::vector<SampleLine> read_sample(Records& records, std::vector<SampleLine>& comments) {
+  std::vector<SampleLine> sample;
+  std::string comment;
+  for (size_t bytes = 0; sample.size() < 100 && (bytes < size_t{256} << 10 || sample.size() < 4);) {
+    const auto line = records.next();
+    if (!line) break;
+    if (line->find('\0') != npos) {
+      records.lines().refuse(
+          records.number(),
+          "found a NUL byte, so this is not UTF-8 text: save it as UTF-8, or name its format");
+    }
+    if (is_comment(*line)) {
+      comment = *line;
+      if (!sample.empty()) comments.push_back({.number = records.number(), .text = comment});
+    } else if (!is_blank(*line)) {
+      sample.push_back({.number = records.number(),
+                        .text = std::string(*line),
+                        .comment_above = std::exchange(comment, {})});
+      bytes += line->size();
+    }
+  }
+  return sample;
 }
 
 }  // namespace ilk::io

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/lines.hpp"
 
@@ -24,5 +25,15 @@ class Records {
   int64_t number_ = 0;
   std::string joined_;
 };
+
+struct SampleLine {
+  int64_t number = 0;
+  std::string text;
+  std::string comment_above{};  ///< numpy.savetxt writes its header as a comment
+};
+
+/// The first records that are neither blank nor comments, from which a layout is judged. `comments`
+/// receives those below the first of them.
+std::vector<SampleLine> read_sample(Records& records, std::vector<SampleLine>& comments);
 
 }  // namespace ilk::io

@@ -231,6 +231,20 @@ TEST_F(Csv, EveryWayOfWritingANumberRoundsAsTheStandardLibraryDoes) {
   }
 }
 
+TEST_F(Csv, IntegersOfEveryLengthAreExact) {
+  std::mt19937 random(1);
+  for (const char* separator : {",", ", ", " ", "\t"}) {
+    std::string text;
+    std::vector<double> values;
+    for (int i = 0; i < 5000; ++i) {
+      values.push_back(static_cast<int>(random()) >> (5 + random() % 27));
+      text += fmt::format("{}{}", values.back(), i % 10 == 9 ? "\n" : separator);
+    }
+    const Matrix matrix = load(write("a.csv", text), {.text_type = ElementType::float64});
+    EXPECT_TRUE(std::ranges::equal(matrix.values<double>(), values));
+  }
+}
+
 TEST_F(Csv, Float64HasItsOwnRange) {
   const LoadOptions wide{.text_type = ElementType::float64};
   EXPECT_EQ(load(write("a.csv", "1e300\n"), wide).values<double>()[0], 1e300);
