@@ -5,11 +5,13 @@
 
 #include <charconv>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "ilk/error.hpp"
 #include "ilk/resources.hpp"
+#include "ilk/search.hpp"
 
 namespace ilk::cli {
 
@@ -20,23 +22,38 @@ struct Argument {
   /// Stores the value. An `InputError` from here is bad usage.
   std::function<void(const std::string&)> take;
   bool required = false;
+  bool many = false;  ///< `take` is called for each of any number of values
+  bool hidden = false;
 };
 
+inline Argument many(Argument argument) {
+  argument.many = true;
+  return argument;
+}
+
 struct Command {
-  std::string name;
+  std::string name;  ///< one word, or two
   std::string help;
+  std::string note{};  ///< below the options
   std::string example{};
   std::vector<Argument> arguments{};
   /// Checks the arguments against each other. An `InputError` from here is bad usage.
   std::function<void()> check = [] {};
-  std::function<void()> run;
+  std::function<void()> run{};
 };
 
+std::vector<Command> index_commands();
 Command info_command();
 Command search_command();
 
-/// Adds what every job takes: the device, the threads, the memory limits and `--quiet`.
+/// Adds what every job takes: the device, the threads, the limits, `--temp-dir` and `--quiet`.
 void add_job_arguments(std::vector<Argument>& arguments, Resources& resources, bool& quiet);
+
+Argument metric_argument(std::optional<Metric>& metric);
+Argument by_number_argument(bool& by_number);
+
+/// Throws if the device is unusable, so that this shows before any long read.
+void check_device(const Resources& resources);
 
 template <class Integer>
 Integer parse_integer(const std::string& text) {

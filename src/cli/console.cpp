@@ -2,6 +2,7 @@
 #include "cli/console.hpp"
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,6 +18,11 @@ namespace {
 std::atomic<int> caught_signal = 0;
 
 void note_signal(int signal) { caught_signal = signal; }
+
+int terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 }  // namespace
 
@@ -45,10 +51,19 @@ void end_by(int signal) {
   _exit(128 + signal);  // a container's first process survives its own signals
 }
 
+Resources signals_only(Resources resources) {
+  resources.progress = [](const Progress&) { stop_if_signalled(); };
+  return resources;
+}
+
+std::string counted(std::int64_t count, std::string_view one, std::string_view several) {
+  return fmt::format("{} {}", count, count == 1 ? one : several);
+}
+
 void say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 void print(std::string_view text) {
-  const Resources resources{.progress = [](const Progress&) { stop_if_signalled(); }};
+  const Resources resources = signals_only();
   Job job(resources);
   io::OutputFile("-", {}, job).write(text);
 }
@@ -57,22 +72,25 @@ Console::Console(Resources& resources, bool quiet)
     : quiet_(quiet), show_progress_(!quiet && isatty(STDERR_FILENO) != 0) {
   resources.progress = [this](const Progress& progress) {
     stop_if_signalled();
-    if (!show_progress_) return;
-    show(progress.total > 0
-             ? fmt::format("{} {:.0f}%", progress.step, 100 * progress.done / progress.total)
-             : fmt::format("{}...", progress.step));
+    // Room is left for the ^C that a terminal echoes, since a line that wraps cannot be redrawn.
+    if (show_progress_) show(bar_.line(progress, terminal_width() - 3));
   };
 }
 
 void Console::show(const std::string& line) {
   if (line == shown_) return;
-  say(fmt::format("\r{:{}}\r{}", "", shown_.size() + 1, line));
+  say(fmt::format("\r{:{}}\r{}", "", shown_.size() + 2, line));
   shown_ = line;
 }
 
 void Console::hide_progress() {
   show("");
   show_progress_ = false;
+}
+
+void Console::warn(std::string_view warning) {
+  show("");
+  say(fmt::format("ilk: warning: {}\n", warning));
 }
 
 void Console::summarise(std::string_view summary) {

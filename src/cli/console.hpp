@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "ilk/progress.hpp"
 #include "ilk/resources.hpp"
 
 namespace ilk::cli {
@@ -16,6 +17,12 @@ void stop_if_signalled();
 /// Ends the process by the signal that has arrived, if any, as a calling shell needs to see.
 void end_if_signalled();
 void end_by(int signal);
+
+/// The same resources, with a progress callback that shows nothing and only obeys signals.
+Resources signals_only(Resources resources = {});
+
+/// "1 query", "2 queries".
+std::string counted(std::int64_t count, std::string_view one, std::string_view several);
 
 /// Writes to standard error. If that fails there is nowhere left to say so.
 void say(std::string_view text);
@@ -33,6 +40,8 @@ class Console {
 
   /// Shows no more progress, as output may be about to reach the same terminal.
   void hide_progress();
+  /// Shows even where the console is quiet.
+  void warn(std::string_view warning);
   /// Adds the time since the console was made.
   void summarise(std::string_view summary);
 
@@ -41,6 +50,7 @@ class Console {
 
   bool quiet_;
   bool show_progress_;
+  ProgressBar bar_;
   std::string shown_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };

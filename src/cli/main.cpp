@@ -2,6 +2,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <new>
@@ -24,18 +25,37 @@ void add_argument(CLI::App& parser, const Argument& argument) {
       throw CLI::ValidationError(argument.names.substr(argument.names.find(',') + 1), error.what());
     }
   };
+  CLI::Option* option = nullptr;
   if (argument.value.empty()) {
-    parser.add_flag_callback(
-              argument.names, [take] { take(""); }, argument.help)
-        ->disable_flag_override();
+    option = parser.add_flag_callback(
+                       argument.names, [take] { take(""); }, argument.help)
+                 ->disable_flag_override();
+  } else if (argument.many) {
+    const auto take_all = [take](const CLI::results_t& texts) {
+      std::ranges::for_each(texts, take);
+      return true;
+    };
+    option = parser.add_option(argument.names, take_all, argument.help);
+    option->expected(1, -1)->allow_extra_args()->multi_option_policy(
+        CLI::MultiOptionPolicy::TakeAll);
   } else {
-    parser.add_option_function<std::string>(argument.names, take, argument.help)
-        ->type_name(argument.value)
-        ->required(argument.required);
+    option = parser.add_option_function<std::string>(argument.names, take, argument.help);
   }
+  option->type_name(argument.value)->required(argument.required);
+  if (argument.hidden) option->group("");
 }
 
 std::string examples(const std::string& line) { return line.empty() ? "" : "Example:\n  " + line; }
+
+/// In the reverse order, as CLI11 takes them, and with the two words of a command as one.
+std::vector<std::string> words_for(const std::vector<Command>& commands, int count, char** words) {
+  std::vector<std::string> line(words + std::min(count, 1), words + count);
+  if (line.size() >= 2) {
+    const std::string both = fmt::format("{} {}", line[0], line[1]);
+    if (std::ranges::count(commands, both, &Command::name) > 0) *line.erase(line.begin()) = both;
+  }
+  return {line.rbegin(), line.rend()};
+}
 
 int refuse_usage(const CLI::App& program, std::string_view problem) {
   const auto chosen = program.get_subcommands();
@@ -45,20 +65,23 @@ int refuse_usage(const CLI::App& program, std::string_view problem) {
 }
 
 int run(int count, char** words) {
-  const std::vector commands{search_command(), info_command()};
+  std::vector commands = index_commands();
+  commands.insert(commands.begin(), search_command());
+  commands.push_back(info_command());
   CLI::App program("ilk finds the nearest vectors, exactly, on CPUs and NVIDIA GPUs.", "ilk");
   program.set_version_flag("--version", fmt::format("ilk {}", version()));
   program.require_subcommand(0, 1);
   program.footer(examples(commands[0].example));
   const Command* chosen = nullptr;
   for (const Command& command : commands) {
-    CLI::App& parser = *program.add_subcommand(command.name, command.help);
-    parser.footer(examples(command.example));
+    CLI::App& parser = *program.add_subcommand("unnamed", command.help);
+    parser.name(command.name);  // which, unlike add_subcommand, takes a name with a space
+    parser.footer(command.note + (command.note.empty() ? "" : "\n\n") + examples(command.example));
     parser.callback([&] { chosen = &command; });
     for (const Argument& argument : command.arguments) add_argument(parser, argument);
   }
   try {
-    program.parse(count, words);
+    program.parse(words_for(commands, count, words));
     if (chosen == nullptr) {
       say(program.help());
       return bad_usage;

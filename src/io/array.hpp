@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "ilk/source.hpp"
 #include "io/source.hpp"
@@ -37,12 +39,11 @@ ArrayLayout matrix_of(std::span<const int64_t> shape, Stored stored, const Sourc
 /// The source stands just after the header.
 std::unique_ptr<RowSource> open_array(Source& source, const ArrayLayout& layout);
 
-/// The array of an npy file, before it is taken for a matrix.
-struct NpyHeader {
-  Stored stored;
-  bool fortran_order;
-  std::vector<int64_t> shape;
+struct IntegerArray {
+  std::vector<int64_t> values;
+  std::optional<int64_t> rows;  ///< unset for one axis
 };
-NpyHeader read_npy_header(Source& source);
+/// All of an npy file of integers, with none of their bits lost to float64.
+IntegerArray read_integers(Source& source);
 
 }  // namespace ilk::io

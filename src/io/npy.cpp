@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "core/elements.hpp"
 #include "io/array.hpp"
 #include "io/cells.hpp"
 #include "io/reader.hpp"
@@ -12,6 +13,12 @@ namespace ilk::io {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+
+struct NpyHeader {
+  Stored stored;
+  bool fortran_order;
+  std::vector<int64_t> shape;
+};
 
 std::string read_dict(Source& source) {
   if (!source.peek(npy_magic.size()).starts_with(npy_magic)) {
@@ -78,8 +85,6 @@ std::vector<int64_t> parse_shape(std::string_view tuple, const Source& source) {
   return shape;
 }
 
-}  // namespace
-
 NpyHeader read_npy_header(Source& source) {
   const std::string dict = read_dict(source);
   const Stored stored = parse_type(value_of("descr", dict, source), source);
@@ -90,6 +95,32 @@ NpyHeader read_npy_header(Source& source) {
   return {.stored = stored,
           .fortran_order = order.starts_with("True"),
           .shape = parse_shape(value_of("shape", dict, source), source)};
+}
+
+}  // namespace
+
+IntegerArray read_integers(Source& source) {
+  NpyHeader header = read_npy_header(source);
+  if (header.stored.kind == Stored::Kind::floating)
+    source.refuse("ids must be integers, not floats");
+  if (header.stored.bytes == 1) {
+    source.refuse("this may be a mask: save the ids, as numpy.flatnonzero(mask) gives them");
+  }
+  IntegerArray array;
+  if (header.shape.size() == 2) array.rows = header.shape[0];
+  if (header.shape.size() == 1) header.shape.push_back(1);
+  // Taken for float64, 64-bit integers pass through the reader with their bits unchanged.
+  const bool raw = header.stored.bytes == 8;
+  if (raw) header.stored.kind = Stored::Kind::floating;
+  ArrayLayout layout = matrix_of(header.shape, header.stored, source);
+  layout.fortran_order = header.fortran_order;
+  const Matrix matrix = load(*open_array(source, layout), source.job().resources());
+  std::vector<double> wide(matrix.rows() * matrix.columns());
+  convert(wide.data(), ElementType::float64, matrix.data(), matrix.type(), std::ssize(wide));
+  for (const double value : wide) {
+    array.values.push_back(raw ? same_bits<int64_t>(value) : static_cast<int64_t>(value));
+  }
+  return array;
 }
 
 std::unique_ptr<RowSource> open_npy(Source& source) {

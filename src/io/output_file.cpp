@@ -100,14 +100,33 @@ int OutputFile::open_target(std::span<const fs::path> inputs) {
   return number;
 }
 
-void OutputFile::commit() {
-  if (temporary_.path.empty()) return;
+bool OutputFile::has_same_target(const OutputFile& other) const {
+  std::error_code missing;
+  return can_rewrite() && other.can_rewrite() && target_.filename() == other.target_.filename() &&
+         fs::equivalent(fs::absolute(target_).parent_path(),
+                        fs::absolute(other.target_).parent_path(), missing);
+}
+
+void OutputFile::rewrite_start(std::string_view bytes) {
+  if (lseek(file_.number(), 0, SEEK_SET) < 0) refuse_file(name_, "seek");
+  file_.write(bytes);
+  if (lseek(file_.number(), 0, SEEK_END) < 0) refuse_file(name_, "seek");
+}
+
+void OutputFile::sync() {
+  if (temporary_.path.empty() || synced_) return;
   // The umask may have narrowed the mode that `open` was given.
   if (mode_ && (file_.status().st_mode & 07777) != *mode_ && fchmod(file_.number(), *mode_) != 0) {
     refuse_file(name_, "keep the file's mode");
   }
   if (fsync(file_.number()) != 0) refuse_file(name_, "write");
   job_.advance();
+  synced_ = true;
+}
+
+void OutputFile::commit() {
+  if (temporary_.path.empty()) return;
+  sync();
   if (rename(temporary_.path.c_str(), target_.c_str()) != 0) refuse_file(name_, "replace");
   temporary_.path.clear();
 }

@@ -20,7 +20,14 @@ class OutputFile {
              Job& job);
 
   void write(std::string_view bytes) { file_.write(bytes); }
+  /// Whether `rewrite_start` works, which it does for a temporary file.
+  [[nodiscard]] bool can_rewrite() const { return !temporary_.path.empty(); }
+  /// Replaces the first bytes. Later writes go on at the end.
+  void rewrite_start(std::string_view bytes);
+  /// Does the part of `commit` that may fail for want of room, or be cancelled. Write no more then.
+  void sync();
   void commit();
+  [[nodiscard]] bool has_same_target(const OutputFile& other) const;
   [[nodiscard]] bool is_regular() const { return file_.is_regular(); }
 
  private:
@@ -42,6 +49,7 @@ class OutputFile {
   Temporary temporary_;
   std::optional<mode_t> mode_;  ///< of the file that is being replaced
   Descriptor file_;
+  bool synced_ = false;
 };
 
 }  // namespace ilk::io

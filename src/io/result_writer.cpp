@@ -1,62 +1,99 @@
-// Formats results into a buffer, with the shortest digits that read back as the same float64.
+// Chooses the outputs' formats, and commits the outputs together.
 #include "io/result_writer.hpp"
 
-#include <fmt/compile.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "io/cells.hpp"
 #include "io/format.hpp"
+#include "io/result_file.hpp"
 
 namespace ilk::io {
 namespace {
 
-constexpr size_t flush_bytes = size_t{128} << 10;
-constexpr size_t longest_line = 128;  // three integers of 20 characters and a score of 24
+namespace fs = std::filesystem;
+
+bool is_text(ResultFormat format) { return format <= ResultFormat::jsonl; }
+
+std::optional<ResultFormat> format_named(std::string_view name) {
+  if (name == "tsv") return ResultFormat::tsv;
+  if (name == "csv") return ResultFormat::csv;
+  if (is_one_of(name, {"jsonl", "ndjson"})) return ResultFormat::jsonl;
+  if (name == "npy") return ResultFormat::npy_ids;
+  if (name == "ivecs") return ResultFormat::ivecs;
+  if (is_one_of(name, {"big-ann", "ibin", "bin", "gt"})) return ResultFormat::big_ann;
+  return {};
+}
+
+ResultFormat format_of(const ResultOptions& options) {
+  const std::string suffix = suffix_of(options.path);
+  if (const auto format =
+          format_named(options.format.empty() ? suffix : ascii_lower(options.format))) {
+    return *format;
+  }
+  if (!options.format.empty()) {
+    throw InputError(fmt::format(
+        "unknown output format '{}': use tsv, csv, jsonl, npy, ivecs or big-ann", options.format));
+  }
+  if (!names_other_than_text(suffix)) return ResultFormat::tsv;
+  throw InputError(fmt::format(
+      "{}: ilk does not write results as .{}: use .tsv, .csv, .jsonl, .npy, .ivecs or .ibin",
+      options.path.string(), suffix));
+}
+
+ResultFormat format_of_scores(const fs::path& path) {
+  const std::string suffix = suffix_of(path);
+  if (suffix == "npy") return ResultFormat::npy_scores;
+  if (suffix == "fvecs") return ResultFormat::fvecs;
+  if (suffix == "fbin") return ResultFormat::fbin;
+  throw InputError(
+      fmt::format("{}: a table of scores must end in .npy, .fvecs or .fbin", path.string()));
+}
 
 }  // namespace
 
-char result_separator(const std::filesystem::path& path) {
-  const std::string suffix = suffix_of(path);
-  if (names_other_than_text(suffix)) {
-    throw InputError(fmt::format("{}: ilk does not write results as .{}: use .tsv or .csv",
-                                 path.string(), suffix));
+void ResultOptions::check() const {
+  const bool text = is_text(format_of(*this));
+  if (scores) format_of_scores(*scores);
+  if (ragged && (!text || scores)) {
+    throw InputError(
+        "a range search finds a different number of items for each query, which an array cannot "
+        "hold: write .tsv, .csv or .jsonl, or give -k as well");
   }
-  return suffix == "csv" ? ',' : '\t';
 }
 
-ResultWriter::ResultWriter(const std::filesystem::path& path,
-                           std::span<const std::filesystem::path> inputs, Job& job)
-    : job_(job),
-      separator_(result_separator(path)),
-      file_(path, inputs, job),
-      buffer_(fmt::format("query{0}rank{0}id{0}score\n", separator_)),
-      filled_(buffer_.size()) {
-  buffer_.resize(flush_bytes + longest_line);
-}
-
-void ResultWriter::write(const SearchResult& batch) {
-  job_.begin("writing", static_cast<double>(batch.queries));
-  size_t cell = 0;
-  for (int64_t row = 0; row < batch.queries; ++row, ++query_) {
-    for (int64_t rank = 0; rank < batch.k; ++rank, ++cell) {
-      const char* end =
-          fmt::format_to(&buffer_[filled_], FMT_COMPILE("{}{}{}{}{}{}{}\n"), query_, separator_,
-                         rank, separator_, batch.ids[cell], separator_, batch.scores[cell]);
-      filled_ = static_cast<size_t>(end - buffer_.data());
-      if (filled_ >= flush_bytes) flush();
-    }
-    job_.advance(1);
+ResultWriter::ResultWriter(const ResultOptions& options, std::span<const fs::path> inputs,
+                           Job& job) {
+  options.check();
+  const auto open = [&](const fs::path& path, ResultFormat format) {
+    const ResultTarget target{.path = path, .format = format, .inputs = inputs, .job = job};
+    files_.push_back(is_text(format) ? open_result_text(target) : open_result_array(target));
+  };
+  open(options.path, format_of(options));
+  if (!options.scores) return;
+  open(*options.scores, format_of_scores(*options.scores));
+  if (files_[0]->file.has_same_target(files_[1]->file)) {
+    throw InputError(fmt::format("{}: the results go there too: choose another file for the scores",
+                                 options.scores->string()));
   }
-  flush();
 }
 
-void ResultWriter::flush() {
-  file_.write({buffer_.data(), filled_});
-  filled_ = 0;
+ResultWriter::~ResultWriter() = default;
+
+void ResultWriter::write(const ResultBatch& batch, const ResultLabels& labels) {
+  for (const auto& output : files_) output->write(batch, labels);
 }
 
 void ResultWriter::commit() {
-  flush();
-  file_.commit();
+  for (const auto& output : files_) output->finish();
+  for (const auto& output : files_) output->file.sync();
+  for (const auto& output : files_) output->file.commit();
+}
+
+bool ResultWriter::is_regular() const {
+  return std::ranges::all_of(files_, [](const auto& output) { return output->file.is_regular(); });
 }
 
 }  // namespace ilk::io

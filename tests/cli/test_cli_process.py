@@ -53,8 +53,12 @@ def feed(process):
 
 
 @pytest.mark.parametrize("number", SIGNALS)
-def test_a_signal_ends_a_wait_for_input_and_leaves_no_file(start, number):
-    process = start("search - queries.csv -o out.tsv")
+@pytest.mark.parametrize(
+    "line",
+    ["search - queries.csv -o out.tsv", "search items.csv - -o out.npy", "index - -o out.ilk"],
+)
+def test_a_signal_ends_a_wait_for_input_and_leaves_no_file(start, number, line):
+    process = start(line)
     feed(process)
     process.send_signal(number)
     assert process.wait(60) == -number
@@ -96,6 +100,17 @@ def test_a_terminal_shows_progress_and_then_the_summary(start):
         assert shown.read(100).endswith(b"reading...")
         process.communicate(b"5,7\n")
         assert shown.readline().split(b"\r")[-2].startswith(b"top 1 by ip")
+
+
+@pytest.mark.usefixtures("many_rows")
+def test_a_full_disk_under_one_output_leaves_neither(ilk):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    line = "search many.npy -o ids.ivecs --scores scores.npy"
+    done = ilk(line, status=1, preexec_fn=limit_file_size)
+    assert done.stderr == "ilk: scores.npy: cannot write: File too large\n"
+    assert files() == ["items.csv", "many.npy", "queries.csv"]
 
 
 @pytest.mark.usefixtures("many_rows")

@@ -120,7 +120,15 @@ def test_bad_input_names_its_file_and_leaves_no_output(ilk, arguments, message):
         ("search a --gpu-memory-limit 0", "'0' is not a size"),
         ("search a --format xml", "use npy, fvecs, ivecs"),
         ("search a --header --no-header", "not both"),
-        ("search a -o out.npy", "use .tsv or .csv"),
+        ("search a -o out.json", "use .tsv, .csv, .jsonl"),
+        ("search a --output-format xml", "unknown output format 'xml'"),
+        ("search a --threshold 1 -o out.npy", "a range search"),
+        ("search a --threshold nan", "'nan' is not a finite number"),
+        ("search a --text-type int8", "use float32 or float64"),
+        ("search a --items b", "not expected: a"),
+        ("index a", "--output is required"),
+        ("index -o part-0.npy part-1.npy", "no name for an index"),
+        ("index remove a.ilk", "--ids is required"),
     ],
 )
 def test_bad_usage_exits_with_2(ilk, line, message):

@@ -1,3 +1,3 @@
 ilk_add_test(io_test binary_test.cpp csv_test.cpp file_rows_test.cpp output_test.cpp
-             progress_test.cpp source_test.cpp words_test.cpp)
+             progress_test.cpp results_test.cpp source_test.cpp words_test.cpp)
 target_link_libraries(io_test PRIVATE ZLIB::ZLIB PkgConfig::zstd)

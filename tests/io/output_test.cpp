@@ -1,9 +1,9 @@
-// Atomic output, and the table of results.
+// Atomic output.
 #include <sys/stat.h>
 
 #include <thread>
 
-#include "io/result_writer.hpp"
+#include "io/output_file.hpp"
 #include "io/scratch.hpp"
 
 namespace ilk::io {
@@ -89,30 +89,6 @@ TEST_F(Output, FailuresNameTheCause) {
   EXPECT_THAT([&] { save("none/out"); },
               ThrowsMessage<FileError>(HasSubstr("none/out: cannot create: No such file")));
   EXPECT_THAT([&] { save("."); }, ThrowsMessage<FileError>(HasSubstr("Is a directory")));
-}
-
-TEST_F(Output, ResultsAreATableWithShortestScores) {
-  const SearchResult batch{
-      .queries = 1, .k = 2, .scores = {0.1 + 0.2, -1e300}, .ids = {5'000'000'000, 0}};
-  ResultWriter writer(folder / "out.CSV", {}, job);
-  writer.write(batch);
-  writer.write(batch);
-  writer.commit();
-  EXPECT_EQ(content("out.CSV"),
-            "query,rank,id,score\n0,0,5000000000,0.30000000000000004\n0,1,0,-1e+300\n"
-            "1,0,5000000000,0.30000000000000004\n1,1,0,-1e+300\n");
-}
-
-TEST_F(Output, NoResultsAreAHeaderAlone) {
-  ResultWriter(folder / "out.txt", {}, job).commit();
-  EXPECT_EQ(content("out.txt"), "query\trank\tid\tscore\n");
-}
-
-TEST_F(Output, ASuffixOfAnotherFormatIsRefused) {
-  for (const char* name : {"out.npy", "out.tsv.gz", "out.JSON", "out.ivecs"}) {
-    EXPECT_THROW(ResultWriter(folder / name, {}, job), InputError);
-  }
-  EXPECT_EQ(file_count(), 0);
 }
 
 }  // namespace
