@@ -53,8 +53,7 @@ auto naming_files(const Request& request, Action action) {
     const std::string_view rest = message.substr(std::min(message.find(':'), message.size()));
     if (message.starts_with("ids: ") && request.ids)
       throw InputError(describe({&*request.ids, 1}).append(rest));
-    if ((message.starts_with("items: ") || message.starts_with("rows: ")) &&
-        !request.items.empty()) {
+    if (message.starts_with("items: ") && !request.items.empty()) {
       throw InputError(describe(request.items).append(rest));
     }
     throw;

@@ -192,7 +192,8 @@ std::vector<Argument> arguments_of(Request& request) {
        "input",
        [&](Text text) { request.positional.insert(request.positional.begin(), text); }},
       many({"QUERIES", "FILE",
-            "One of those; without it, each item is a query and is left out of its own results",
+            "One file, folder or pattern; without it, each item finds its neighbours among the "
+            "others",
             [&](Text text) { request.positional.emplace_back(text); }}),
       many({"--items", "FILE", "Many files of items, in place of ITEMS",
             [&](Text text) { request.items.emplace_back(text); }}),

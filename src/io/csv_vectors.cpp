@@ -11,6 +11,8 @@ namespace {
 
 using Row = std::vector<std::string_view>;
 
+bool has_brackets(std::string_view cell) { return cell.starts_with('[') || cell.starts_with('{'); }
+
 /// Whether the parts could be those of `1,234.5` or `1 234`.
 bool may_be_one_number(std::span<const std::string_view> parts) {
   const auto whole_digits = [](std::string_view part) {
@@ -26,7 +28,7 @@ bool may_be_one_number(std::span<const std::string_view> parts) {
 
 /// `numbers` counts the other cells of the row that are numbers, and so may be the data instead.
 bool is_vector(std::string_view cell, bool delimited, int64_t numbers) {
-  const bool bracketed = cell.starts_with('[') || cell.starts_with('{');
+  const bool bracketed = has_brackets(cell);
   if (!bracketed && (!delimited || is_number(cell))) return false;
   const VectorCell vector = vector_in(cell);
   const Row parts = split(vector.numbers, vector.separator);
@@ -78,6 +80,16 @@ Table split_by(char separator, std::span<const SampleLine> sample) {
   return table;
 }
 
+/// Whether numbers without brackets stand in a column of text, beside columns of numbers.
+bool may_be_text(const Table& table) {
+  const size_t column = table.columns[0];
+  if (has_brackets(table.rows[table.first][column])) return false;
+  return std::ranges::any_of(std::span(table.rows).subspan(1), [&](const Row& row) {
+    return column < row.size() && !row[column].empty() && !is_number(row[column]) &&
+           !is_vector(row[column], true, 0) && std::ranges::any_of(row, is_number);
+  });
+}
+
 // The row of names is the last above the vectors to name their column. A row without its vector
 // is data, so that it is reported.
 std::optional<size_t> find_header(const Table& table) {
@@ -87,8 +99,8 @@ std::optional<size_t> find_header(const Table& table) {
         (cells.size() == 1 && table.rows[table.first].size() > 1))
       continue;
     const std::string_view name = cells[table.columns[0]];
-    const bool damaged = name.starts_with('[') || name.starts_with('{');
-    if (!name.empty() && !damaged && (name == "0" || !resembles_number(name))) return row;
+    if (!name.empty() && !has_brackets(name) && (name == "0" || !resembles_number(name)))
+      return row;
   }
   return {};
 }
@@ -102,7 +114,7 @@ std::optional<CsvLayout> find_vector_layout(std::span<const SampleLine> sample,
     Table other = split_by(separator, sample.first(std::min<size_t>(sample.size(), 20)));
     if (other.votes > table.votes) table = std::move(other);
   }
-  if (table.columns.empty()) return {};
+  if (table.columns.empty() || may_be_text(table)) return {};
 
   const auto header = options.header.value_or(true) ? find_header(table) : std::nullopt;
   const Row names = header ? table.rows[*header] : Row{};

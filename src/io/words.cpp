@@ -47,6 +47,7 @@ std::pair<std::string_view, int64_t> word_and_count(std::string_view line) {
   int64_t count = 0;
   for (std::string_view rest = line;; line = rest, ++count) {
     const std::string_view field = take_last(rest);
+    rest = without_end_space(rest);
     if (rest.empty() || field.find(',') != npos || !parse_number(field)) return {line, count};
   }
 }
@@ -225,19 +226,21 @@ bool is_word2vec(Source& source) {
   if (lines.size() < 2) return false;
   const std::string_view first = lines[1].substr(0, lines[1].find_first_of(" \t"));
   const int64_t columns = shape_in(lines[0])->columns;
-  if (word_and_count(lines[1]).second == columns && columns > 1) return true;
-  const bool binary = std::ranges::any_of(source.peek(1).substr(0, 256), is_control);
-  return binary || (!first.empty() && !resembles_number(first) && !is_comment(lines[1]));
+  const int64_t numbers = word_and_count(lines[1]).second;
+  if (numbers == columns && columns > 1) return true;
+  if (std::ranges::any_of(source.peek(1).substr(0, 256), is_control)) return true;
+  return numbers > 0 && !first.empty() && !resembles_number(first) && !is_comment(lines[1]);
 }
 
 bool is_glove(Source& source) {
   const auto lines = peek_lines(source, 25);
   const int64_t columns = usual_count(lines);
   if (columns == 0 || word_and_count(lines[0]).second < columns) return false;
-  // A row of column numbers, as pandas writes it, heads a table.
-  if (const auto first = split(lines[0], ' '); first.size() > 2 && first[1] == "0" &&
-                                               parse_count(first.back()) == columns - 1 &&
-                                               first[2] == "1" && names_labels(first[0])) {
+  // Tabs make a table, and so does a row of column numbers as pandas writes it.
+  if (without_end_space(lines[0]).find('\t') != npos) return false;
+  const auto top = split(lines[0], ' ');
+  if (top.size() > 1 && top[1] == "0" && parse_count(top.back()) == columns - 1 &&
+      names_labels(top[0])) {
     return false;
   }
   const auto starts_with_word = [&](std::string_view line) {

@@ -81,7 +81,8 @@ def test_names_come_out_after_the_numbers(ilk):
     Path("words.txt").write_text("cat 1 0\nnew york 0 2\ndog 3 4\n")
     Path("asked.csv").write_text('id,vector\n"a,b","[0, 1]"\n')
     assert ilk("search words.txt asked.csv -k 2").stdout == (
-        "query\trank\tid\tscore\tquery_name\tname\n0\t0\t2\t4\ta,b\tdog\n0\t1\t1\t2\ta,b\tnew york\n"
+        "query\trank\tid\tscore\tquery_name\tname\n"
+        "0\t0\t2\t4\ta,b\tdog\n0\t1\t1\t2\ta,b\tnew york\n"
     )
     done = ilk("search words.txt -k 1 --output-format jsonl")
     assert json.loads(done.stdout.splitlines()[1]) == {

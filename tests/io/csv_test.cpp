@@ -121,6 +121,7 @@ TEST_F(Csv, AVectorMayLieInOneCell) {
     EXPECT_EQ(names("a.csv", text), (Words{"a", "b"})) << text;
   }
   expect_clean({"[1.5, -2, 3]\n[4, 0.25, 6]\n", "v\n\"(1.5,-2,3)\"\n\"(4,0.25,6)\"\n"});
+  EXPECT_EQ(read("a.csv", "name,x\n\"1, 2, 3\",5\n\"a, b\",6\n"), (Rows{{5}, {6}}));
   EXPECT_EQ(names("a.csv", "17,\"[1,2]\"\n"), Words{"17"});
 }
 

@@ -31,10 +31,12 @@ TEST_F(WordVectors, TheContentTellsTheKindsApart) {
 
 TEST_F(WordVectors, TablesAreNotTakenForThem) {
   EXPECT_EQ(read("a.txt", "3 2\n4 5\n"), (Rows{{3, 2}, {4, 5}}));
+  EXPECT_EQ(read("a.txt", "3  2\n  4  5\n6  7\n"), (Rows{{3, 2}, {4, 5}, {6, 7}}));
+  EXPECT_EQ(read("a.txt", "1 2\nx y z\n3 4 5\n"), (Rows{{3, 4, 5}}));
   EXPECT_EQ(read("a.txt", "word x y\na 3 2\n"), (Rows{{3, 2}}));
   EXPECT_EQ(read("a.txt", "id 0 1\na 3 2\nb 4 5\n"), (Rows{{3, 2}, {4, 5}}));
   EXPECT_EQ(read("a.txt", "a, 3, 2\nb, 4, 5\n"), (Rows{{3, 2}, {4, 5}}));
-  EXPECT_EQ(read("a.txt", "a\t3\t2\nb\t4\t5\n"), (Rows{{3, 2}, {4, 5}}));
+  EXPECT_EQ(read("a.txt", "id\t0\t1\na\t3\t2\nb\t4\t5\n"), (Rows{{3, 2}, {4, 5}}));
 }
 
 TEST_F(WordVectors, WordsMayHoldAnything) {
