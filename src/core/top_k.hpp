@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/sort.hpp"
+#include "core/job.hpp"
 
 namespace ilk {
 
@@ -20,6 +20,9 @@ struct Scored {
 ILK_SHARED bool ranks_before(const Scored& a, const Scored& b) {
   return a.key != b.key ? a.key > b.key : a.id < b.id;
 }
+
+/// The best k, or all if there are fewer, best first. It reorders `pairs`.
+std::span<Scored> best_of(std::span<Scored> pairs, int64_t k, Job& job);
 
 /// A reservoir of 2k pairs, halved when full, so an offer costs constant time whatever k is.
 class TopK {
@@ -53,13 +56,8 @@ class TopK {
     last_ = kept_.back();
   }
 
-  /// The best k, or all if fewer were offered, best first.
-  std::span<const Scored> sorted(Job& job) {
-    if (kept_.size() > k_) tighten();
-    std::uint32_t calls = 0;
-    std::ranges::sort(kept_, interruptible(before, job, calls));
-    return kept_;
-  }
+  /// `best_of` those offered.
+  std::span<const Scored> sorted(Job& job) { return best_of(kept_, static_cast<int64_t>(k_), job); }
 
  private:
   static constexpr auto before = [](const Scored& a, const Scored& b) {

@@ -65,6 +65,13 @@ CodeSize code_size_on(Device device, const RowSet& items, Metric metric, const J
   return make_engine(device, items, metric)->code_size(job);
 }
 
+size_t code_bytes_per_row(const RowSet& items, Device device, Metric metric, const Job& job) {
+  // One more than a power of two, which a tree pads the most.
+  RowSet some = items;
+  some.rows = (1 << 16) + 1;
+  return (code_size_on(device, some, metric, job).peak / some.rows) + 16;
+}
+
 Searcher::Searcher(const RowSet& items, Labels labels, Metric metric, Job& job)
     : items_(items),
       metric_(metric),

@@ -22,6 +22,8 @@ bool usable_in_place(const RowSet& items, Device device);
 size_t least_search_bytes(const RowSet& items, Device device, int64_t k, Job& job);
 /// What codes for such items would take on `device`.
 CodeSize code_size_on(Device device, const RowSet& items, Metric metric, const Job& job);
+/// The most that a row of any sizeable part of them takes while it is encoded.
+size_t code_bytes_per_row(const RowSet& items, Device device, Metric metric, const Job& job);
 
 /// Its calls throw `Unscorable`. The caller counts `code_bytes` against the job's limit.
 class Searcher {

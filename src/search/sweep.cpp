@@ -67,7 +67,7 @@ bool Sweep::repays_codes() const {
 
 int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const {
   const size_t row = row_bytes(items.stored);
-  const size_t code = repays_codes() ? round_up(items.columns, 32) + 96 : 0;
+  const size_t code = repays_codes() ? code_bytes_per_row(items, device, metric_, job_) : 0;
   // Every tile costs each query a little, so many queries want them large.
   const size_t ample = std::max(ample_tile_bytes, static_cast<size_t>(queries()) << 16);
   const int64_t wanted =

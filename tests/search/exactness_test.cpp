@@ -111,6 +111,27 @@ TEST_P(Exactness, HoldsWhereTheScreenBarelyFilters) {
     expect_exact("crowds", items, gaussian(1100, 8, 2), 9, metric);
 }
 
+// The first threshold comes from a sample of the groups, which these kinds make an unfair one.
+TEST_P(Exactness, HoldsForALargeK) {
+  for (const char* name :
+       {"gaussian", "skewed norms", "common direction", "tight clusters", "rising"}) {
+    const Matrix items = sample(kind_named(name), 20'000, 20, 1);
+    const Matrix queries = sample(kind_named(name), 70, 20, 2);
+    for (const Metric metric : metrics) expect_exact(name, items, queries, 700, metric);
+  }
+}
+
+TEST_P(Exactness, HoldsInFewDimensions) {
+  int64_t columns = 0;
+  for (const Kind& kind : kinds) {
+    columns = (columns % 16) + 1;
+    for (const int64_t k : {1, 25}) {
+      expect_exact(std::string(kind.name), sample(kind, 3001, columns, 1),
+                   sample(kind, 40, columns, 2), k, Metric::l2);
+    }
+  }
+}
+
 TEST_P(Exactness, HoldsForAnyK) {
   const Matrix items = sample(kind_named("small integers"), 20'000, 6, 1);
   for (const int64_t k : {1, 129, 1000, 2500, 4096, 19'999, 20'000, 20'001}) {

@@ -155,7 +155,7 @@ TEST_P(Stages, TiesThatOutnumberEveryListGoToTheLast) {
   const Matrix items(600'000, 2);
   for (int64_t i = 0; i < std::ssize(items.values()); ++i) items.values()[i] = row.values()[i % 2];
   for (const int64_t queries : {1, 6}) {
-    EXPECT_EQ(run(items, gaussian(queries, 2, 2), 3, metrics[queries % 4]).direct, queries);
+    EXPECT_EQ(run(items, gaussian(queries, 2, 2), 3, metrics[queries % 2]).direct, queries);
   }
 }
 

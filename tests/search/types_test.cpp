@@ -57,10 +57,11 @@ TEST_P(Types, Float64OfAnyMagnitudeIsExact) {
   unsigned trial = 0;
   for (const double stored : scales) {
     for (const double asked : scales) {
-      const Matrix items = random_of(ElementType::float64, 300, 20, ++trial);
-      const Matrix queries = random_of(ElementType::float64, 6, 20, 0);
+      const int64_t columns = ++trial % 3 == 0 ? 3 : 20;
+      const Matrix items = random_of(ElementType::float64, 300, columns, trial);
+      const Matrix queries = random_of(ElementType::float64, 6, columns, 0);
       // Every fourth trial keeps some items at their usual size.
-      for (double& value : items.values<double>().subspan(trial % 4 == 0 ? 2000 : 0))
+      for (double& value : items.values<double>().subspan(trial % 4 == 0 ? 100 * columns : 0))
         value *= stored;
       for (double& value : queries.values<double>()) value *= asked;
       for (const Metric metric : metrics) {

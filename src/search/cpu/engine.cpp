@@ -12,10 +12,17 @@ class CpuEngine final : public Engine {
 
   [[nodiscard]] CodeSize code_size(const Job& job) const override {
     const size_t kept = ItemCodes::kept_bytes(items_, metric_);
-    return {.kept = kept, .peak = kept + ItemCodes::scratch_bytes(items_, job)};
+    const CodeSize tree = Tree::suits(items_, metric_) ? Tree::size_for(items_) : CodeSize{};
+    return {.kept = std::max(kept, tree.kept),
+            .peak = std::max(kept + ItemCodes::scratch_bytes(items_, job), tree.peak)};
   }
 
   size_t encode(std::vector<double> centre, Job& job) override {
+    if (Tree::suits(items_, metric_)) {
+      check_items(job);
+      if (tree_.emplace(items_, job).prunes_well(items_)) return Tree::size_for(items_).kept;
+      tree_.reset();
+    }
     codes_ = ItemCodes::encode(items_, metric_, centre, job);
     return stored_codes().size();
   }
@@ -42,12 +49,15 @@ class CpuEngine final : public Engine {
   }
 
   [[nodiscard]] Demand demand(Stage stage, int64_t k, const Job& job) const override {
+    if (stage != Stage::direct && tree_)
+      return 4 * k < items_.rows ? tree_demand(k, job) : Demand{};
     return stage == Stage::direct ? direct_demand(items_, k, job)
                                   : screen_demand(items_, stage, k, job);
   }
 
   [[nodiscard]] std::unique_ptr<Pass> begin(const Task& task, Job& job) const override {
     if (task.batch.listed.given()) return begin_listed(items_, metric_, task, job);
+    if (task.stage != Stage::direct && tree_) return begin_tree(*tree_, task, job);
     return task.stage != Stage::direct && codes_ ? begin_screen(items_, *codes_, task, job)
                                                  : begin_direct(items_, metric_, task, job);
   }
@@ -56,6 +66,7 @@ class CpuEngine final : public Engine {
   RowSet items_;
   Metric metric_;
   std::optional<ItemCodes> codes_;
+  std::optional<Tree> tree_;
 };
 
 }  // namespace

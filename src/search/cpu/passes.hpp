@@ -5,6 +5,7 @@
 
 #include "core/top_k.hpp"
 #include "search/cpu/codes.hpp"
+#include "search/cpu/tree.hpp"
 #include "search/kernels.hpp"
 #include "search/score.hpp"
 
@@ -82,11 +83,14 @@ inline void write_results(const Batch& batch, int64_t query, Metric metric,
 /// The queries that one thread rescores together. The more, the more of them share an item.
 inline constexpr int64_t most_settled = 512;
 /// The scratch memory of `settle`, for each candidate.
-inline constexpr size_t rescoring_bytes = 6;
+inline constexpr size_t rescoring_bytes = 22;
 
 Demand screen_demand(const RowSet& items, Stage stage, int64_t k, const Job& job);
 std::unique_ptr<Pass> begin_screen(const RowSet& items, const ItemCodes& codes, const Task& task,
                                    Job& job);
+
+Demand tree_demand(int64_t k, const Job& job);
+std::unique_ptr<Pass> begin_tree(const Tree& tree, const Task& task, Job& job);
 
 Demand direct_demand(const RowSet& items, int64_t k, const Job& job);
 std::unique_ptr<Pass> begin_direct(const RowSet& items, Metric metric, const Task& task, Job& job);

@@ -1,6 +1,7 @@
 // Exact scores for what the screen has left, and the check that they prove an answer. Rescoring
 // waits on memory, so it takes the pairs in whichever order reads fewer rows.
 #include <numeric>
+#include <utility>
 
 #include "search/cpu/passes.hpp"
 #include "search/cpu/sums.hpp"
@@ -11,60 +12,52 @@ namespace {
 /// A query whose screening is over.
 struct Finalist {
   Screened list;
-  const void* row;
-  TopK best;
+  int64_t query;
+  double floor;
+  Scored* found = nullptr;  ///< with room for every candidate
+  size_t count = 0;
 };
 
+/// Settles some queries on one thread.
 class Rescorer {
  public:
-  Rescorer(const RowSet& items, Places places, Metric metric, const MatrixView& queries,
-           std::span<Finalist> finalists, Job& job)
+  Rescorer(const RowSet& items, Places places, Metric metric, const Batch& batch, Job& job)
       : items_(items),
         places_(places),
         metric_(metric),
-        queries_(queries),
-        finalists_(finalists),
+        batch_(batch),
         job_(job),
         left_(round_up(items.columns, sum_lanes)) {}
 
-  /// Leaves in each `best` the k best of its list.
-  void run() {
-    // The likeliest k go first. Their exact threshold spares some of the rest.
-    score([](const Finalist& finalist) {
-      return [bar = finalist.list.threshold](Estimate level) { return level.lower >= bar; };
-    });
-    std::vector<float> bars;
-    bars.reserve(finalists_.size());
-    for (const Finalist& finalist : finalists_) {
-      const double exact = finalist.list.levels.of(metric_, finalist.best.threshold());
-      bars.push_back(std::max(threshold_below(exact), finalist.list.threshold));
+  /// Returns the queries whose answer it cannot prove.
+  std::vector<Pending> run(std::span<Finalist> finalists) {
+    int64_t pairs = 0;
+    int64_t longest = 0;
+    for (const Finalist& finalist : finalists) {
+      pairs += std::ssize(finalist.list.candidates);
+      longest = std::max(longest, std::ssize(finalist.list.candidates));
     }
-    score([&](const Finalist& finalist) {
-      return [likely = finalist.list.threshold, bar = bars[&finalist - finalists_.data()]](
-                 Estimate level) { return level.lower < likely && level.upper >= bar; };
-    });
+    // Short rows arrive almost as fast as their pairs can be sorted.
+    const int64_t crowd = row_bytes(items_.stored) > 800 ? 1 : 4;
+    const bool crowded = pairs > crowd * items_.rows && pairs < INT32_MAX;
+    const Buffer<Scored> found(crowded ? pairs : longest);
+    Scored* room = found.data();
+    for (Finalist& finalist : finalists) {
+      finalist.found = room;
+      room += crowded ? finalist.list.candidates.size() : 0;
+    }
+    if (crowded) by_item(finalists, pairs);
+    std::vector<Pending> unproven;
+    for (Finalist& finalist : finalists) {
+      if (!crowded) by_query(finalist);
+      conclude(finalist, unproven);
+      job_.advance();
+    }
+    return unproven;
   }
 
  private:
   static constexpr int most_rows = 256;
-
-  /// Scores the candidates for which `wanted_by(finalist)` gives a test that their estimate passes.
-  template <class WantedBy>
-  void score(WantedBy wanted_by) {
-    int64_t pairs = 0;
-    for (const Finalist& finalist : finalists_) {
-      pairs +=
-          std::ranges::count_if(finalist.list.candidates, wanted_by(finalist), &Candidate::level);
-    }
-    if (pairs == 0) return;
-    // Short rows arrive faster than their pairs can be sorted.
-    if (pairs > items_.rows && pairs < INT32_MAX && items_.columns > 200) {
-      by_item(wanted_by, pairs);
-    } else {
-      for (Finalist& finalist : finalists_) by_query(finalist, wanted_by(finalist));
-    }
-    for (Finalist& finalist : finalists_) finalist.best.tighten();
-  }
 
   [[nodiscard]] int64_t row_at(int64_t position) const {
     return places_.rows != nullptr ? places_.rows[position] : position;
@@ -76,9 +69,18 @@ class Rescorer {
     return std::sqrt(exact_sum(Term::square, nullptr, items_.stored, items_.row(row_at(position))));
   }
 
+  /// An item below the threshold of a whole list has no place in an answer that can be proven.
+  void offer(Finalist& finalist, double sum, double norm, int64_t row) const {
+    const Screened& list = finalist.list;
+    const double key = key_of(metric_, sum, list.norm, norm);
+    finalist.found[finalist.count] = {.key = key, .id = row};
+    const double bar = list.whole ? list.threshold : -infinity;
+    finalist.count += static_cast<size_t>(list.levels.of(metric_, key) >= bar) &
+                      static_cast<size_t>(key > finalist.floor);
+  }
+
   template <class Wanted>
-  void by_query(Finalist& finalist, Wanted wanted) {
-    widen(queries_, finalist.row, left_.data());
+  void score_if(Finalist& finalist, Wanted wanted) {
     const std::span<const Candidate> candidates = finalist.list.candidates;
     int64_t positions[most_rows];
     for (size_t next = 0; next < candidates.size(); job_.advance()) {
@@ -90,22 +92,35 @@ class Rescorer {
       for (size_t i = 0; i < count; ++i) rows_[i] = items_.row(row_at(positions[i]));
       exact_sums(term_of(metric_), left_.data(), items_.stored, {rows_, count}, sums_);
       for (size_t i = 0; i < count; ++i) {
-        finalist.best.offer({key_of(metric_, sums_[i], finalist.list.norm, norm_at(positions[i])),
-                             row_at(positions[i])});
+        offer(finalist, sums_[i], norm_at(positions[i]), row_at(positions[i]));
       }
     }
   }
 
+  // The likeliest k go first. The worst of them spares some of the rest.
+  void by_query(Finalist& finalist) {
+    if (finalist.list.candidates.empty()) return;
+    widen(batch_.queries, batch_.queries.row(finalist.query), left_.data());
+    const float likely = finalist.list.threshold;
+    score_if(finalist, [&](Estimate level) { return level.lower >= likely; });
+    float bar = likely;
+    if (std::cmp_greater_equal(finalist.count, batch_.k)) {
+      const Scored worst =
+          std::ranges::min(std::span(finalist.found, finalist.count), {}, &Scored::key);
+      bar = threshold_below(finalist.list.levels.of(metric_, worst.key));
+    }
+    score_if(finalist, [&](Estimate level) {
+      return static_cast<int>(level.lower < likely) & static_cast<int>(level.upper >= bar);
+    });
+  }
+
   // The queries stay in the cache, and each item is read once. A sum is the same with its two rows
   // swapped.
-  template <class WantedBy>
-  void by_item(WantedBy wanted_by, int64_t pairs) {
+  void by_item(std::span<Finalist> finalists, int64_t pairs) {
     const auto for_each_pair = [&](auto visit) {
-      for (size_t q = 0; q < finalists_.size(); ++q) {
-        const auto wanted = wanted_by(finalists_[q]);
-        for (const Candidate& candidate : finalists_[q].list.candidates) {
-          if (wanted(candidate.level)) visit(q, candidate.position);
-        }
+      for (size_t q = 0; q < finalists.size(); ++q) {
+        for (const Candidate& candidate : finalists[q].list.candidates)
+          visit(q, candidate.position);
       }
     };
     std::vector<std::uint32_t> ends(items_.rows);
@@ -125,64 +140,57 @@ class Rescorer {
       const int64_t row = row_at(position);
       widen(items_.stored, items_.row(row), left_.data());
       const double norm = norm_at(position);
-      for (int64_t i = 0; i < count; ++i) rows_[i] = finalists_[queries[pair + i]].row;
-      exact_sums(term_of(metric_), left_.data(), queries_, std::span(rows_, count), sums_,
-                 items_.row(row_at(following)));
       for (int64_t i = 0; i < count; ++i) {
-        Finalist& finalist = finalists_[queries[pair + i]];
-        finalist.best.offer({key_of(metric_, sums_[i], finalist.list.norm, norm), row});
+        rows_[i] = batch_.queries.row(finalists[queries[pair + i]].query);
       }
+      exact_sums(term_of(metric_), left_.data(), batch_.queries, std::span(rows_, count), sums_,
+                 items_.row(row_at(following)));
+      for (int64_t i = 0; i < count; ++i) offer(finalists[queries[pair + i]], sums_[i], norm, row);
       pair += count;
       position = following;
       if (done % 64 == 0) job_.advance();
     }
   }
 
+  void conclude(const Finalist& finalist, std::vector<Pending>& unproven) {
+    const Screened& list = finalist.list;
+    const auto best = best_of({finalist.found, finalist.count}, batch_.k, job_);
+    const double level =
+        list.levels.of(metric_, std::ssize(best) == batch_.k ? best.back().key : finalist.floor);
+    if (list.whole && level >= list.threshold) {
+      write_results(batch_, finalist.query, metric_, best);
+    } else {
+      unproven.push_back(
+          {.query = finalist.query, .threshold = threshold_below(level), .next = list.next});
+    }
+  }
+
   const RowSet& items_;
   Places places_;
   Metric metric_;
-  const MatrixView& queries_;
-  std::span<Finalist> finalists_;
+  const Batch& batch_;
   Job& job_;
   Buffer<double> left_;
-  const void* rows_[most_rows] = {};
-  double sums_[most_rows] = {};
+  const void* rows_[most_rows];
+  double sums_[most_rows];
 };
 
 }  // namespace
 
 std::vector<Pending> settle(const RowSet& items, Places places, Metric metric, const Task& task,
                             const std::function<Screened(int64_t)>& screened, Job& job) {
-  const Batch& batch = task.batch;
   const int64_t queries = task.size();
-  const auto rescored = static_cast<double>(queries * (batch.k + 8));
+  const auto rescored = static_cast<double>(queries * (task.batch.k + 8));
   const int workers = job.workers_for(rescored * static_cast<double>(100 + items.columns));
   const int64_t parts = std::min(queries, round_up(ceil_div(queries, most_settled), workers));
   std::vector<std::vector<Pending>> unproven(parts);
   job.for_each(parts, workers, [&](int64_t part, int /*worker*/) {
-    const int64_t first = part * queries / parts;
-    const int64_t end = (part + 1) * queries / parts;
     std::vector<Finalist> finalists;
-    finalists.reserve(end - first);
-    for (int64_t q = first; q < end; ++q) {
-      const Screened list = screened(q);
-      // A k above the list's length sets no threshold either, and takes more memory.
-      const int64_t k = std::min(batch.k, std::ssize(list.candidates) + 1);
-      finalists.push_back({.list = list,
-                           .row = batch.queries.row(task.query(q)),
-                           .best = TopK(k, batch.floor(task.query(q)))});
+    for (int64_t q = part * queries / parts; q < (part + 1) * queries / parts; ++q) {
+      const int64_t query = task.query(q);
+      finalists.push_back({.list = screened(q), .query = query, .floor = task.batch.floor(query)});
     }
-    Rescorer(items, places, metric, batch.queries, finalists, job).run();
-    for (int64_t q = first; q < end; ++q, job.advance()) {
-      auto& [list, row, best] = finalists[q - first];
-      const double level = list.levels.of(metric, best.threshold());
-      if (list.whole && level >= list.threshold) {
-        write_results(batch, task.query(q), metric, best.sorted(job));
-      } else {
-        unproven[part].push_back(
-            {.query = task.query(q), .threshold = threshold_below(level), .next = list.next});
-      }
-    }
+    unproven[part] = Rescorer(items, places, metric, task.batch, job).run(finalists);
   });
   std::vector<Pending> pending;
   for (const auto& part : unproven) pending.insert(pending.end(), part.begin(), part.end());

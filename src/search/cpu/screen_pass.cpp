@@ -1,4 +1,6 @@
 // A pass through the 8-bit screen: encode the queries, shortlist, rescore, and check the answer.
+#include <numeric>
+
 #include "search/cpu/passes.hpp"
 #include "search/cpu/screen.hpp"
 
@@ -17,7 +19,8 @@ int64_t least_capacity(int64_t items, int64_t k) {
 }
 
 size_t query_bytes(const RowSet& items, int64_t k, int64_t capacity) {
-  return Shortlist::most_bytes(k, capacity) + (2 * capacity * rescoring_bytes) + TopK::bytes(k) +
+  return Shortlist::most_bytes(k, capacity) +
+         ((capacity + (capacity / 4) + 256) * rescoring_bytes) +
          bytes_of<std::int32_t>(code_format(items.columns).query_words()) + 512;
 }
 
@@ -29,6 +32,31 @@ int64_t capacity_within(size_t bytes, const RowSet& items, int64_t k) {
 }
 
 int64_t encoding_floats(const CodeFormat& format) { return 5 * format.scratch_stride(); }
+
+/// For a large k, one group in this many is screened first, as a sample. The rank in it that
+/// matches k gives a threshold at once, which the other groups would take many candidates to find.
+constexpr int64_t sample_step = 16;
+
+/// Groups are alike within, so the sample takes the least promising one of each run in sorted
+/// order. That errs towards a low threshold, which is the harmless side.
+std::vector<int64_t> sample_groups(const ItemCodes& codes) {
+  std::vector<int64_t> sorted(codes.count / group_rows);
+  std::iota(sorted.begin(), sorted.end(), 0);
+  std::ranges::sort(sorted, std::greater(), [&](int64_t group) {
+    return std::pair(codes.groups[group].reach, codes.groups[group].most_bias);
+  });
+  std::vector<int64_t> sample;
+  for (int64_t at = sample_step - 1; at < std::ssize(sorted); at += sample_step) {
+    sample.push_back(sorted[at]);
+  }
+  return sample;
+}
+
+/// A rank that the k best very rarely fill, in a random `share` of the items.
+int64_t rank_in_sample(int64_t k, double share) {
+  const double expected = static_cast<double>(k) * share;
+  return static_cast<int64_t>((1.1 * expected) + (4 * std::sqrt(expected)) + 5);
+}
 
 class ScreenPass final : public Pass {
  public:
@@ -47,6 +75,13 @@ class ScreenPass final : public Pass {
         shortlists_(split_.queries * split_.slices),
         blocks_(split_.tasks()),
         vetoes_(split_.blocks) {
+    const int64_t k = task.batch.k;
+    if (task.stage == Stage::guess && task.batch.floors == nullptr && k >= 32 &&
+        items.rows >= 4 * sample_step * group_rows * split_.slices) {
+      sample_ = sample_groups(codes);
+      sampled_.resize(ceil_div(items.rows, group_rows));
+      for (const int64_t group : sample_) sampled_[group] = true;
+    }
     const int workers = split_.slices > 1 ? 1 : split_.workers;
     job.for_each(split_.blocks, workers, [&](int64_t block, int /*worker*/) { encode(block); });
   }
@@ -54,6 +89,7 @@ class ScreenPass final : public Pass {
   [[nodiscard]] Pace pace() const override { return split_.pace(items_.rows, nanoseconds_); }
 
   void enqueue(Round round) override {
+    if (round.first == 0 && !sample_.empty()) screen_sample();
     if (std::ranges::all_of(blocks_, &QueryBlock::finished)) return;
     const int64_t end = ceil_div(round.end, group_rows);
     const int64_t last = ceil_div(items_.rows, group_rows) - 1;
@@ -61,6 +97,7 @@ class ScreenPass final : public Pass {
       // Slices interleave, so that each begins among the largest norms.
       for (int64_t group = (round.first / group_rows) + (task % split_.slices);
            group < end && !blocks_[task].finished; group += split_.slices) {
+        if (!sampled_.empty() && sampled_[group]) continue;
         screen_group(codes_, group, std::min(group + split_.slices, last), task_.caution,
                      blocks_[task]);
       }
@@ -79,12 +116,37 @@ class ScreenPass final : public Pass {
     double norm;
   };
 
+  void screen_sample() {
+    const int64_t size = std::ssize(sample_);
+    // Lists that start in one block of memory spare many small pages their faults.
+    const int64_t k = task_.batch.k;
+    const int64_t room = std::min(6 * k, capacity_) / split_.slices;
+    rooms_ = Buffer<Candidate>(std::ssize(shortlists_) * room);
+    job_.for_each(split_.tasks(), split_.workers, [&](int64_t task, int /*worker*/) {
+      QueryBlock& block = blocks_[task];
+      for (int64_t at = task % split_.slices; at < size && !block.finished; at += split_.slices) {
+        screen_group(codes_, sample_[at], sample_[std::min(at + split_.slices, size - 1)],
+                     task_.caution, block);
+        job_.advance();
+      }
+      block.finished = false;
+      for (int q = 0; q < block.count; ++q) {
+        block.shortlists[q]->aim_at(
+            k, std::span(&rooms_[(block.shortlists[q] - shortlists_.data()) * room], room));
+        block.thresholds[q] = block.shortlists[q]->threshold();
+      }
+    });
+  }
+
   void encode(int64_t block) {
     const CodeFormat format = codes_.encoder.format;
     const Buffer<float> scratch(encoding_floats(format));
     const int64_t k = task_.batch.k;
     const int64_t capacity =
         std::min(capacity_, shortlist_capacity(items_.rows / split_.slices, k));
+    const int64_t first_k =
+        sample_.empty() ? k
+                        : rank_in_sample(k, 1 / static_cast<double>(sample_step * split_.slices));
     const int64_t end = split_.first_query(block + 1);
     vetoes_[block] = Vetoes(task_, split_.first_query(block), end);
     for (int64_t q = split_.first_query(block); q < end; ++q) {
@@ -99,7 +161,7 @@ class ScreenPass final : public Pass {
                    task_.chosen.empty() ? -infinity : task_.chosen[q].threshold);
       for (int64_t slice = 0; slice < split_.slices; ++slice) {
         Shortlist& shortlist = shortlists_[(slice * split_.queries) + q];
-        shortlist = Shortlist(k, capacity, threshold);
+        shortlist = Shortlist(first_k, capacity, threshold);
         QueryBlock& joined = blocks_[(block * split_.slices) + slice];
         if (joined.count == 0) joined.codes = code;
         joined.vetoes = vetoes_[block].data();
@@ -113,7 +175,7 @@ class ScreenPass final : public Pass {
     for (int64_t slice = 1; slice < split_.slices; ++slice) {
       shortlist.merge(shortlists_[(slice * split_.queries) + q]);
     }
-    shortlist.tighten();
+    shortlist.close();
     const bool whole = shortlist.threshold() < infinity;
     const bool cramped = capacity_ < shortlist_capacity(items_.rows, task_.batch.k);
     return {.levels = queries_[q].levels,
@@ -133,6 +195,9 @@ class ScreenPass final : public Pass {
   Split split_;
   int64_t capacity_;
   Buffer<std::int32_t> query_codes_;
+  std::vector<int64_t> sample_;
+  std::vector<bool> sampled_;  ///< by group
+  Buffer<Candidate> rooms_;
   std::vector<Query> queries_;
   std::vector<Shortlist> shortlists_;  ///< by slice, then query
   std::vector<QueryBlock> blocks_;     ///< by block, then slice
@@ -154,7 +219,7 @@ Demand screen_demand(const RowSet& items, Stage stage, int64_t k, const Job& job
                          bytes_of<std::int32_t>(QueryBlock::spare_queries * format.query_words()),
           .bytes_per_query = least,
           // Long lists would leave the cache, and fault in new pages.
-          .most_queries = std::clamp<int64_t>((1 << 17) / k, 48, most_settled) * job.threads(),
+          .most_queries = std::clamp<int64_t>((1 << 19) / k, 48, most_settled) * job.threads(),
           .most_copies = job.threads(),
           .spare_per_query = most - least};
 }

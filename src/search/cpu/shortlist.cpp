@@ -18,12 +18,17 @@ size_t count_reaching(std::span<const float> values, float bar) {
 }  // namespace
 
 Shortlist::Shortlist(int64_t k, int64_t capacity, float threshold)
-    : threshold_(threshold),
-      // A threshold that is known in advance usually leaves far fewer than k.
-      candidates_((threshold == -infinity ? 2 * k : std::min<int64_t>(k, 64)) + 64),
-      lowers_(most_lowers(k)),
-      k_(k),
-      capacity_(capacity) {}
+    : threshold_(threshold), lowers_(most_lowers(k)), k_(k), capacity_(capacity) {
+  // A threshold that is known in advance usually leaves far fewer than k.
+  move_to_own_room((threshold == -infinity ? 2 * k : std::min<int64_t>(k, 64)) + 64);
+}
+
+void Shortlist::move_to_own_room(size_t size) {
+  std::vector<Candidate> room(size);
+  std::ranges::copy(candidates(), room.begin());
+  own_room_ = std::move(room);
+  candidates_ = own_room_;
+}
 
 size_t Shortlist::most_bytes(int64_t k, int64_t capacity) {
   // While the vector grows, its old and new storage are both alive.
@@ -67,28 +72,47 @@ void Shortlist::tighten() {
   raise(kth);
 }
 
-void Shortlist::make_room() {
-  if (lower_count_ == lowers_.size()) tighten();
-  if (count_ < candidates_.size()) return;
+void Shortlist::drop_beaten() {
   const float threshold = threshold_;
   size_t kept = 0;
-  for (const Candidate& candidate : candidates_) {
+  for (const Candidate& candidate : candidates()) {
     const bool stays = candidate.level.upper >= threshold;
     candidates_[kept] = candidate;
     kept += stays ? 1 : 0;
   }
   dropped_ += count_ - kept;
   count_ = kept;
+}
+
+void Shortlist::close() {
+  tighten();
+  drop_beaten();
+}
+
+void Shortlist::make_room() {
+  if (lower_count_ == lowers_.size()) tighten();
+  if (count_ < candidates_.size()) return;
+  drop_beaten();
+  const size_t kept = count_;
   // A list that keeps turning over is as slow as one that stays full.
   if (kept > capacity_ || dropped_ > 8 * capacity_) {
     threshold_ = infinity;
     count_ = 0;
-    candidates_ = std::vector<Candidate>(1);
+    move_to_own_room(1);
   } else if (3 * kept > 2 * candidates_.size()) {
     const size_t size = std::min(3 * kept, most_candidates(capacity_));
-    candidates_.reserve(size);
-    candidates_.resize(size);
+    if (size > candidates_.size()) move_to_own_room(size);
   }
+}
+
+void Shortlist::aim_at(int64_t k, std::span<Candidate> room) {
+  close();
+  k_ = k;
+  lowers_.resize(most_lowers(k));
+  if (candidates_.size() >= room.size()) return;
+  std::ranges::copy(candidates(), room.begin());
+  candidates_ = room;
+  own_room_ = std::vector<Candidate>();
 }
 
 void Shortlist::merge(const Shortlist& other) {

@@ -12,6 +12,9 @@ namespace ilk::knn {
 class Shortlist {
  public:
   Shortlist() = default;
+  Shortlist(Shortlist&&) = default;
+  Shortlist& operator=(Shortlist&&) = default;
+  ~Shortlist() = default;
   /// With more than `capacity` candidates in reach, the list gives up: it empties itself and sets
   /// its threshold to infinity. `capacity` is at least 2k.
   Shortlist(int64_t k, int64_t capacity, float threshold);
@@ -36,18 +39,27 @@ class Shortlist {
 
   void raise(float threshold) { threshold_ = std::max(threshold_, threshold); }
 
+  /// Changes k. The threshold stays, so after a smaller k it is only a guess.
+  /// The candidates move to `room`, which outlives the list, if that is larger than their own.
+  void aim_at(int64_t k, std::span<Candidate> room);
+
   /// Takes in the list of the same query for other items.
   void merge(const Shortlist& other);
-  /// Raises the threshold to about the k-th highest lower estimate.
-  void tighten();
+  /// Raises the threshold a last time, and leaves only the candidates that reach it.
+  void close();
 
  private:
+  /// Raises the threshold to about the k-th highest lower estimate.
+  void tighten();
+  void drop_beaten();
+  void move_to_own_room(size_t size);
   void make_room();
 
   float threshold_ = infinity;
   size_t count_ = 0;
   size_t lower_count_ = 0;
-  std::vector<Candidate> candidates_;
+  std::span<Candidate> candidates_;
+  std::vector<Candidate> own_room_;
   std::vector<float> lowers_;  ///< the lower estimates that can still raise the threshold
   size_t k_ = 0;
   size_t capacity_ = 0;

@@ -58,18 +58,16 @@ __device__ inline const float* rotate_row(const Codes& codes, Row row, int dimen
   float* out = in + width;
   const double factor = residual_factor(unit, width);
   __syncwarp();
-  constexpr int batch = 4;
-  for (int first = lane_index(); first < width; first += batch * warp_size) {
-    double values[batch];
-    row.read(first, warp_size, dimensions, values);
-#pragma unroll
-    for (int i = 0, j = first; i < batch; ++i, j += warp_size) {
-      // The centre is padded with zeros.
-      if (j < width) {
-        in[j] = residual(placement, factor, values[i], codes.frame.centre[j]) * rotation_sign(j);
-      }
+  with_type(row.type, [&]<class Element>(Element) {
+    const auto* values = static_cast<const Element*>(row.data);
+#pragma unroll 4
+    for (int j = lane_index(); j < width; j += warp_size) {
+      in[j] = j < dimensions
+                  ? residual(placement, factor, value_of(values[j]), codes.frame.centre[j]) *
+                        rotation_sign(j)
+                  : 0;
     }
-  }
+  });
   for (int step = rotation_steps(width); step > 0; --step) {
     __syncwarp();
 #pragma unroll 2

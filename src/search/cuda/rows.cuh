@@ -79,9 +79,9 @@ __device__ __forceinline__ RowSums exact_sums(Metric metric, Row left, Row row, 
       if (Squares) squares += value * value;
     }
   };
-  const auto add_all = [&]<class T>(T, Row from_left, Row from_row) {
+  const auto add_all = [&]<class Left, class T>(Left, T, Row from_left, Row from_row) {
     for (int first = lane_index(); first < dimensions; first += batch * warp_size) {
-      T lefts[batch];
+      Left lefts[batch];
       T values[batch];
       from_row.read(first, warp_size, dimensions, values);
       from_left.read(first, warp_size, dimensions, lefts);
@@ -91,9 +91,11 @@ __device__ __forceinline__ RowSums exact_sums(Metric metric, Row left, Row row, 
   // With both types known, the loads of the two rows overlap.
   constexpr ElementType usual = ElementType::float32;
   if (left.type == usual && row.type == usual) {
-    add_all(float{}, {left.data, usual}, {row.data, usual});
+    add_all(float{}, float{}, {left.data, usual}, {row.data, usual});
+  } else if (Squares && left.type == ElementType::float64 && row.type == usual) {
+    add_all(double{}, float{}, {left.data, ElementType::float64}, {row.data, usual});
   } else {
-    add_all(double{}, left, row);
+    add_all(double{}, double{}, left, row);
   }
   return {Squares ? warp_sum(squares) : 0, warp_sum(along)};
 }

@@ -119,7 +119,8 @@ int64_t IndexWriter::add(const Feed& feed,
   // Two tiles, a third in the order of the ids, the ids, and the codes while they are made.
   const Claim claim{
       .wanted = std::min(shape.rows, static_cast<int64_t>(most_segment_bytes / feed.row_bytes())),
-      .each = (3 * feed.row_bytes()) + shape.columns + 128,
+      .each = (3 * feed.row_bytes()) +
+              code_bytes_per_row(shape, Device::cpu(), like_.metric, job_) + 48,
       .share = 0.9,
       .reserve = least};
   int64_t rows = 0;

@@ -1,0 +1,51 @@
+// A k-d tree, which takes the place of the codes under l2 where rows are short and it prunes well.
+#pragma once
+
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "core/top_k.hpp"
+#include "search/kernels.hpp"
+
+namespace ilk::knn {
+
+/// Node 1 is the root, the children of node i are 2i and 2i + 1, and all leaves are equally deep.
+struct Tree {
+  static constexpr int most_dimensions = 16;
+  static constexpr int leaf_rows = 32;  ///< at most, and at least half of that
+
+  Tree(const RowSet& items, Job& job);
+  static bool suits(const RowSet& items, Metric metric);
+  static CodeSize size_for(const RowSet& items);
+
+  /// Whether trial searches for some of the items beat the 8-bit screen.
+  [[nodiscard]] bool prunes_well(const RowSet& items) const;
+
+  /// The least values in each dimension, and then the largest.
+  [[nodiscard]] double* box(int64_t node) const { return &boxes[node * 2 * dimensions]; }
+  /// Dimension 0 of `leaf_rows` rows, then their dimension 1, and so on. Spare places are NaN.
+  [[nodiscard]] double* values(int64_t leaf) const {
+    return &points[leaf * leaf_rows * dimensions];
+  }
+
+  int64_t dimensions;
+  int64_t leaves;
+  Buffer<double> boxes;
+  Buffer<int64_t> least_rows;  ///< by node
+  Buffer<double> points;
+  Buffer<int64_t> rows;  ///< `leaf_rows` for each leaf
+};
+
+/// One query's walk through a tree.
+struct TreeWalk {
+  const double* query;
+  int64_t k;
+  double floor;
+  const Veto* veto;           ///< or null
+  std::vector<Scored>& best;  ///< empty at first, and then in no order
+};
+
+/// Returns how many leaves it read.
+int64_t walk_tree(const Tree& tree, const TreeWalk& walk);
+
+}  // namespace ilk::knn
