@@ -1,6 +1,5 @@
 // fbin and its kin: the number of rows and of columns, as two uint32 or two uint64, and the rows.
 #include <array>
-#include <cstring>
 
 #include "io/array.hpp"
 #include "io/reader.hpp"
@@ -18,7 +17,7 @@ std::optional<Header> header_of(Source& source) {
   std::array<Count, 2> shape{};
   const std::string_view start = source.peek(sizeof shape);
   if (start.size() < sizeof shape) return {};
-  std::memcpy(shape.data(), start.data(), sizeof shape);
+  start.copy(reinterpret_cast<char*>(shape.data()), sizeof shape);
   return Header{.shape = {shape[0], shape[1]}, .bytes = sizeof shape};
 }
 

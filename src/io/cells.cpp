@@ -87,9 +87,11 @@ std::string_view Cells::next() {
 }
 
 std::string_view Cells::next_text(std::string& buffer) {
-  const char* start = rest_.data();
+  const std::string_view before = rest_;
   const std::string_view cell = next();
-  if (cell.find('"') == npos || std::string_view(start, cell.data()).find('"') == npos) return cell;
+  if (cell.find('"') == npos) return cell;
+  const bool quoted = before.substr(0, cell.data() - before.data()).find('"') != npos;
+  if (!quoted) return cell;
   buffer.clear();
   for (size_t at = 0; at < cell.size(); at += cell[at] == '"' ? 2 : 1) buffer += cell[at];
   return buffer;

@@ -200,7 +200,8 @@ class ListReader {
     }
     if (!known && item != "-1") {
       const bool by_item = item_ids_.empty();
-      unknown_name_ |= !layout_.by_number && (by_item ? items_ : *queries_).has_names();
+      const Keys& keys = by_item || queries_ == nullptr ? items_ : *queries_;
+      unknown_name_ |= !layout_.by_number && keys.has_names();
       note_unknown([&] {
         return fmt::format("{}:{}: there is no {} {}", source_.name(), number,
                            by_item ? "item" : "query", in_quotes(by_item ? item : query));

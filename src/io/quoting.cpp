@@ -50,7 +50,7 @@ std::string_view escape_of(char letter) {
 /// Of the UTF-8 character with which `text` starts, or 0.
 size_t character_length(std::string_view text) {
   for (size_t length = 1; length <= std::min<size_t>(text.size(), 4); ++length) {
-    if (simdjson::validate_utf8(text.data(), length)) return length;
+    if (simdjson::validate_utf8(text.substr(0, length))) return length;
   }
   return 0;
 }

@@ -13,9 +13,9 @@ namespace {
 
 constexpr int64_t length_bytes = sizeof(std::int32_t);
 
-int64_t length_at(const char* row) {
+int64_t length_at(const char& row_start) {
   std::int32_t length = 0;
-  std::memcpy(&length, row, length_bytes);
+  std::memcpy(&length, &row_start, length_bytes);
   return length;
 }
 
@@ -29,7 +29,7 @@ int64_t stored_bytes(int64_t length, ElementType type) {
 int64_t length_of_row(const Source& source, int64_t row, int64_t stride) {
   std::array<char, length_bytes> field{};
   source.read_at(field, source.offset() + (row * stride));
-  return length_at(field.data());
+  return length_at(field[0]);
 }
 
 class VecsReader final : public RowSource {
@@ -41,7 +41,7 @@ class VecsReader final : public RowSource {
       return;
     }
     if (start.size() < length_bytes) source.refuse("row 0 is truncated inside its length");
-    columns_ = length_at(start.data());
+    columns_ = length_at(start[0]);
     if (!is_row_length(columns_)) {
       source.refuse(
           fmt::format("row 0 claims {} values, but a row has 1 to {}", columns_, max_dimensions));
@@ -76,7 +76,7 @@ class VecsReader final : public RowSource {
       source_.read_at({stored.data(), bytes_of<char>(rows * stride_)},
                       start_ + ((first + done) * stride_));
       for (int64_t row = 0; row < rows; ++row) {
-        check_length(first + done + row, length_at(&stored[row * stride_]));
+        check_length(first + done + row, length_at(stored[row * stride_]));
         copy_row(to, done + row, &stored[row * stride_]);
       }
     }
@@ -91,7 +91,7 @@ class VecsReader final : public RowSource {
   const char* next_row() {
     const std::string_view row = source_.peek(stride_);
     if (row.empty()) return nullptr;
-    if (row.size() >= length_bytes) check_length(row_, length_at(row.data()));
+    if (row.size() >= length_bytes) check_length(row_, length_at(row[0]));
     if (std::ssize(row) < stride_) refuse_truncated(row_, std::ssize(row));
     source_.skip(stride_);
     ++row_;
@@ -133,7 +133,7 @@ bool is_plain_vecs(Source& source, ElementType type) {
   const std::string_view start = source.peek(length_bytes);
   const auto bytes = source.bytes_left();
   if (!bytes || start.size() < length_bytes) return false;
-  const int64_t length = length_at(start.data());
+  const int64_t length = length_at(start[0]);
   const int64_t stride = stored_bytes(length, type);
   return is_row_length(length) && *bytes % stride == 0 &&
          (*bytes == stride || length_of_row(source, 1, stride) == length);

@@ -46,6 +46,7 @@ TEST_F(FileRows, ThreadsReadAnyRangeOfManyFilesWithFewDescriptors) {
   const auto source = open_rows(write_parts(300));
   ASSERT_EQ(source->rows(), 600);
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed] {
       std::mt19937 random(seed);

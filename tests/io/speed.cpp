@@ -1,5 +1,5 @@
 // How fast text is parsed and results are written, in MB for each second of one core's time.
-// docs/formats.md says how to build and run it.
+// It is no test and asserts nothing: docs/formats.md says how to build and run it.
 #include <fmt/format.h>
 
 #include <algorithm>
