@@ -125,7 +125,7 @@ TEST_P(Exactness, HoldsInFewDimensions) {
   int64_t columns = 0;
   for (const Kind& kind : kinds) {
     columns = (columns % 16) + 1;
-    for (const int64_t k : {1, 25}) {
+    for (const int64_t k : {1, 25, 90}) {
       expect_exact(std::string(kind.name), sample(kind, 3001, columns, 1),
                    sample(kind, 40, columns, 2), k, Metric::l2);
     }

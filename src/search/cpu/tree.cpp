@@ -127,7 +127,7 @@ bool Tree::prunes_well(const RowSet& items) const {
     read += walk_tree(*this, {query, 10, -infinity, nullptr, best});
   }
   // In nanoseconds, as measured.
-  return read * (40 + (8 * dimensions)) / trials < 4000 + (items.rows * (dimensions + 16) / 160);
+  return read * (50 + (18 * dimensions)) / trials < 2000 + (items.rows * (dimensions + 16) / 160);
 }
 
 }  // namespace ilk::knn

@@ -37,12 +37,18 @@ class Walker {
   /// The key of differences `difference(j)`, added up as the reference does.
   template <class Difference>
   [[nodiscard]] double exact_key(Difference difference) const {
-    double lanes[Tree::most_dimensions] = {};
-    for (int64_t j = 0; j < tree_.dimensions; ++j) lanes[j] = difference(j) * difference(j);
-    for (int half = Tree::most_dimensions / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
-    }
-    return -std::sqrt(lanes[0]);
+    // The lanes beyond the row hold zeros, which change no sum.
+    const auto lane = [&](int64_t j) {
+      return j < tree_.dimensions ? difference(j) * difference(j) : 0;
+    };
+    const auto eighth = [&](int64_t j) {
+      return tree_.dimensions > 8 ? lane(j) + lane(j + 8) : lane(j);
+    };
+    const auto quarter = [&](int64_t j) {
+      return tree_.dimensions > 4 ? eighth(j) + eighth(j + 4) : lane(j);
+    };
+    static_assert(Tree::most_dimensions == 16);
+    return -std::sqrt((quarter(0) + quarter(2)) + (quarter(1) + quarter(3)));
   }
 
   [[nodiscard]] double gap(const double* box, int64_t j) const {
@@ -72,6 +78,15 @@ class Walker {
       return;
     std::vector<Scored>& best = walk_.best;
     const auto before = [](const Scored& a, const Scored& b) { return ranks_before(a, b); };
+    // A short list is kept sorted, and a long one as a heap.
+    if (walk_.k <= 48) {
+      if (std::ssize(best) < walk_.k) best.emplace_back();
+      size_t place = best.size() - 1;
+      for (; place > 0 && before(pair, best[place - 1]); --place) best[place] = best[place - 1];
+      best[place] = pair;
+      if (std::ssize(best) == walk_.k) set_last(best.back());
+      return;
+    }
     if (std::ssize(best) == walk_.k) {
       std::ranges::pop_heap(best, before);
       best.back() = pair;
