@@ -1,10 +1,38 @@
-// DLPack tensors as ilk's views, and ilk's matrices as NumPy arrays.
+// DLPack tensors as ilk's views, and ilk's matrices and names as Python's.
+#include <algorithm>
+#include <array>
 #include <string>
+#include <utility>
 
 #include "binding.hpp"
 #include "ilk/error.hpp"
 
 namespace ilk::python {
+namespace {
+
+using nb::dlpack::dtype;
+using nb::dlpack::dtype_code;
+
+constexpr dtype make_dtype(dtype_code code, std::uint8_t bits) {
+  return {.code = static_cast<std::uint8_t>(code), .bits = bits, .lanes = 1};
+}
+
+/// NumPy has no bfloat16 to exchange, so its bits travel as uint16. The package converts arrays
+/// that really are of that type.
+constexpr dtype numpy_bfloat16 = make_dtype(dtype_code::UInt, 16);
+
+constexpr auto dtypes = std::to_array<std::pair<ElementType, dtype>>({
+    {ElementType::float32, make_dtype(dtype_code::Float, 32)},
+    {ElementType::float64, make_dtype(dtype_code::Float, 64)},
+    {ElementType::float16, make_dtype(dtype_code::Float, 16)},
+    {ElementType::bfloat16, numpy_bfloat16},
+    {ElementType::bfloat16, make_dtype(dtype_code::Bfloat, 16)},
+    {ElementType::int8, make_dtype(dtype_code::Int, 8)},
+    {ElementType::uint8, make_dtype(dtype_code::UInt, 8)},
+    {ElementType::int32, make_dtype(dtype_code::Int, 32)},
+});
+
+}  // namespace
 
 Device device_of(int dlpack_type, int dlpack_id) {
   switch (dlpack_type) {
@@ -28,23 +56,59 @@ MatrixView view_of(const InputArray& array, std::string_view name) {
     refuse("expected a matrix with a vector in each row, found " + std::to_string(array.ndim()) +
            " axes");
   }
-  if (array.dtype() != nb::dtype<float>()) refuse("the values are not float32: convert them first");
-  if (array.size() > 0 && array.shape(1) > 1 && array.stride(1) != 1) {
-    refuse("the values of a row are not adjacent: pass a contiguous copy");
+  const Device device = device_of(array.device_type(), array.device_id());
+  const auto* type =
+      std::ranges::find(dtypes, array.dtype(), &std::pair<ElementType, dtype>::second);
+  if (type == dtypes.end() || (device.is_cuda() && array.dtype() == numpy_bfloat16)) {
+    refuse("convert the values to float64, float32, float16, bfloat16, int8, uint8 or int32");
   }
-  MatrixView view(
-      static_cast<const float*>(array.data()), static_cast<std::int64_t>(array.shape(0)),
-      static_cast<std::int64_t>(array.shape(1)), device_of(array.device_type(), array.device_id()));
+  MatrixView view(array.data(), type->first, static_cast<std::int64_t>(array.shape(0)),
+                  static_cast<std::int64_t>(array.shape(1)), device);
+  // The stride of an axis that is never stepped along is arbitrary.
   if (view.rows > 1) view.row_stride = array.stride(0);
+  if (view.rows > 0 && view.columns > 1) view.column_stride = array.stride(1);
   return view;
 }
 
-nb::ndarray<nb::numpy, float> to_numpy(Matrix matrix) {
-  auto* kept = new Matrix(std::move(matrix));
-  const nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Matrix*>(held); });
-  return {kept->values().data(),
-          {static_cast<std::size_t>(kept->rows()), static_cast<std::size_t>(kept->columns())},
-          owner};
+HeldRows::HeldRows(nb::handle given, std::string_view name) {
+  if (nb::isinstance<RowSource>(given)) {
+    input_ = nb::cast<RowSource&>(given);
+  } else if (nb::try_cast(given, array_, false)) {
+    input_ = view_of(array_, name);
+  } else {
+    throw InputError(std::string(name) + ": this array cannot be shared; pass a NumPy copy of it");
+  }
+}
+
+nb::object to_numpy(Matrix matrix) {
+  const MatrixView view = matrix.view();
+  void* data = matrix.data();
+  const nb::capsule owner(new Matrix(std::move(matrix)),
+                          [](void* held) noexcept { delete static_cast<Matrix*>(held); });
+  const auto* type = std::ranges::find(dtypes, view.type, &std::pair<ElementType, dtype>::first);
+  return nb::cast(nb::ndarray<nb::numpy>(
+      data, {static_cast<std::size_t>(view.rows), static_cast<std::size_t>(view.columns)}, owner,
+      {}, type->second));
+}
+
+nb::object names_of(const Names* names, const std::optional<HostIds>& rows) {
+  if (names == nullptr) return nb::none();
+  nb::list texts;
+  const std::int64_t count = rows ? std::ssize(span_of(*rows)) : names->size();
+  for (std::int64_t at = 0; at < count; ++at) {
+    const std::int64_t row = rows ? rows->data()[at] : at;
+    if (row < 0 || row >= names->size()) {
+      texts.append(nb::none());
+      continue;
+    }
+    // As Python does with file names: bytes that are not UTF-8 survive a round trip.
+    const std::string_view name = (*names)[row];
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows
+    PyObject* text = PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape");
+    if (text == nullptr) throw nb::python_error();
+    texts.append(nb::steal(text));
+  }
+  return texts;
 }
 
 }  // namespace ilk::python

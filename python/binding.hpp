@@ -3,46 +3,72 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <unistd.h>
 
+#include <memory>
+#include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "ilk/matrix.hpp"
 #include "ilk/resources.hpp"
+#include "ilk/search.hpp"
+#include "ilk/source.hpp"
 
 namespace ilk::python {
 
 namespace nb = nanobind;
 
-/// Releases the GIL for its lifetime. Unlike nanobind's, it lets Python exit during a long call.
-class WithoutGil {
+using InputArray = nb::ndarray<nb::ro>;
+using IdArray = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig>;
+using HostIds = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+inline std::span<const std::int64_t> span_of(const HostIds& ids) {
+  return {ids.data(), ids.size()};
+}
+
+Device device_of(int dlpack_type, int dlpack_id);
+/// The rows of a two-dimensional array. `name` is for messages.
+MatrixView view_of(const InputArray& array, std::string_view name);
+
+/// Rows from an array, which this keeps alive, or from a source, which the caller does.
+class HeldRows {
  public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      // Python before 3.14 ends a daemon thread here by unwinding, which would abort the process.
-      while (true) pause();
-    }
-  }
+  HeldRows() = default;
+  HeldRows(nb::handle given, std::string_view name);
+  [[nodiscard]] const RowInput& input() const { return input_; }
 
  private:
-  PyThreadState* state_ = PyEval_SaveThread();
+  InputArray array_;
+  RowInput input_{MatrixView()};
 };
 
-using InputArray = nb::ndarray<nb::ro>;
+/// An index, and the array that it borrows, if any. The array is let go last.
+struct HeldIndex {
+  HeldRows borrowed;
+  Index index;
+};
 
-/// The rows of a two-dimensional float32 array. `name` is for messages.
-MatrixView view_of(const InputArray& array, std::string_view name);
-Device device_of(int dlpack_type, int dlpack_id);
-/// A NumPy array that shares the memory of a matrix on the host.
-nb::ndarray<nb::numpy, float> to_numpy(Matrix matrix);
+/// A NumPy array that shares the memory of a matrix on the host. bfloat16 comes as uint16.
+nb::object to_numpy(Matrix matrix);
+
+/// A NumPy array that takes over `values`.
+template <class T>
+nb::object to_numpy(std::vector<T> values) {
+  auto kept = std::make_unique<std::vector<T>>(std::move(values));
+  const std::span<T> held(*kept);
+  const nb::capsule owner(
+      kept.release(), [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  return nb::cast(nb::ndarray<nb::numpy, T>(held.data(), {held.size()}, owner));
+}
+
+/// A list with the names of `rows`, or of all rows. A row that has none gives None, as does null.
+nb::object names_of(const Names* names, const std::optional<HostIds>& rows);
 
 void bind_resources(nb::module_& module);
 void bind_io(nb::module_& module);
+void bind_ids(nb::module_& module);
+void bind_index(nb::module_& module);
 void bind_search(nb::module_& module);
 
 }  // namespace ilk::python

@@ -30,5 +30,7 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   nanobind::register_exception_translator(ilk::python::translate);
   ilk::python::bind_resources(module);
   ilk::python::bind_io(module);
+  ilk::python::bind_ids(module);
+  ilk::python::bind_index(module);
   ilk::python::bind_search(module);
 }

@@ -1,11 +1,14 @@
 // The keywords that every job takes, and the report on the machine.
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
-#include <sys/syscall.h>
+
+#include <array>
 
 #include "binding.hpp"
+#include "call.hpp"
 #include "ilk/info.hpp"
 
 namespace ilk::python {
@@ -21,11 +24,29 @@ std::size_t bytes_in(const Size& size) {
                                       : std::to_string(std::get<double>(*size)));
 }
 
-// Python only notes a signal when it arrives. This runs its handler, and passes on what it raises.
-void check_signals(const Progress& /*progress*/) {
-  if (syscall(SYS_gettid) != getpid()) return;  // handlers run on the main thread alone
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+void make_settings(Settings* self, std::string_view device, std::optional<int> threads,
+                   const Size& memory_limit, const Size& gpu_memory_limit,
+                   const std::optional<std::filesystem::path>& temp_dir, nb::object progress) {
+  new (self) Settings{.resources = {.device = parse_device(device),
+                                    .threads = threads.value_or(0),
+                                    .memory_limit = bytes_in(memory_limit),
+                                    .gpu_memory_limit = bytes_in(gpu_memory_limit),
+                                    .progress = Call::report,
+                                    .temp_dir = temp_dir.value_or("").string()},
+                      .progress = std::move(progress)};
+}
+
+Settings on_stream(Settings settings, std::uintptr_t stream) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's form of a stream
+  settings.resources.stream = reinterpret_cast<void*>(stream);
+  return settings;
+}
+
+// A progress callback may well be a method of whatever owns the index that holds the settings.
+int visit_settings(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Settings>(self)->progress.ptr());
+  return 0;
 }
 
 nb::dict info() {
@@ -55,21 +76,14 @@ nb::dict info() {
 
 void bind_resources(nb::module_& module) {
   using nb::literals::operator""_a;
-  nb::class_<Resources>(module, "Resources")
-      .def(
-          "__init__",
-          [](Resources* self, std::string_view device, std::optional<int> threads,
-             const Size& memory_limit, const Size& gpu_memory_limit, std::uintptr_t stream) {
-            new (self) Resources{.device = parse_device(device),
-                                 .threads = threads.value_or(0),
-                                 .memory_limit = bytes_in(memory_limit),
-                                 .gpu_memory_limit = bytes_in(gpu_memory_limit),
-                                 // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's form of it
-                                 .stream = reinterpret_cast<void*>(stream),
-                                 .progress = check_signals};
-          },
-          "device"_a, "threads"_a.none(), "memory_limit"_a.none(), "gpu_memory_limit"_a.none(),
-          "stream"_a);
+  static const std::array<PyType_Slot, 2> slots{
+      {{.slot = Py_tp_traverse, .pfunc = reinterpret_cast<void*>(visit_settings)}, {}}};
+  nb::class_<Settings>(module, "Settings", nb::type_slots(slots.data()))
+      .def("__init__", make_settings, "device"_a, "threads"_a.none(), "memory_limit"_a.none(),
+           "gpu_memory_limit"_a.none(), "temp_dir"_a.none(), "progress"_a.none())
+      .def("on_stream", on_stream)
+      .def_prop_ro("memory_limit",
+                   [](const Settings& self) { return self.resources.memory_limit; });
   module.def("info", info);
   module.def("version", version);
 }

@@ -1,160 +1,177 @@
 """The caller's arrays on their way into the library, and results in kind on the way out."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from ._types import NATIVE, NATIVE_NAMES, WHOLE_FLOAT64, from_core, native_array, to_core
 
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's numbers for device and managed memory
-_FLOAT32 = np.dtype(np.float32)
 
 
-def _inexact(name: str, dtype: object) -> ValueError:
-    return ValueError(
-        f"{name}: float32 cannot hold these {dtype} values exactly; to search them rounded,"
-        " convert them to a float32 array first"
-    )
+class Library:
+    """What ilk needs of an array library. This class serves NumPy, and whatever NumPy can read."""
 
+    def native(self, array: Any, name: str) -> Any:
+        """Return the values in a type that ilk reads, copying only if need be."""
+        return native_array(array, name)
 
-def _exact_float32(given: Any, name: str) -> Any:
-    with np.errstate(all="ignore"):
-        rows = given.astype(np.float32, order="C")
-        if given.ndim == 0 or np.can_cast(given.dtype, np.float32):
-            return rows
-        step = max(1, len(given) * 2**16 // max(given.size, 1))  # keeps the temporaries small
-        for first in range(0, len(given), step):
-            part, original = rows[first : first + step], given[first : first + step]
-            if not ((part.astype(given.dtype) == original) | np.isnan(part)).all():
-                raise _inexact(name, given.dtype)
-    return rows
+    def stream(self, array: Any) -> int:
+        """The CUDA stream that the library is working on; 0 is the default stream."""
+        return 0
 
+    def export(self, array: Any, stream: int) -> object:
+        """Give the array to ilk, which will use it on `stream`."""
+        return to_core(array)
 
-class Rows:
-    """Rows of float32 values. This class serves NumPy, and whatever NumPy can read."""
+    def to_host(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array)
 
-    #: The CUDA stream that the array's library is working on; 0 is the default stream.
-    stream = 0
+    def gpu_namespace(self, array: Any) -> Any:
+        """The module that computes on the array where it is, if that is a GPU."""
+        return None
 
-    def __init__(self, array: Any, name: str) -> None:
-        array = self._prepare(array, name)
-        #: Whether the caller gave one vector, not a matrix.
-        self.is_vector: bool = array.ndim == 1 and array.shape[0] > 0
-        if array.ndim == 1:
-            array = array.reshape(int(self.is_vector), array.shape[0])
-        if array.ndim != 2:
-            raise ValueError(
-                f"{name}: expected a matrix with a vector in each row,"
-                f" found shape {tuple(array.shape)}"
-            )
-        self.array = array
-        self.count: int = array.shape[0]
+    def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
+        """Allocate scores and ids near `like`. Return them, and their exports for ilk to fill."""
+        scores, ids = np.empty(shape, np.float64), np.empty(shape, np.int64)
+        return scores, ids, scores, ids
 
-    def _prepare(self, array: Any, name: str) -> Any:
-        if type(array) is not np.ndarray and np.ma.is_masked(array):
-            raise ValueError(f"{name}: some values are masked; fill them or drop their rows")
-        rows = np.asarray(array)
-        if rows.dtype != _FLOAT32:
-            if rows.dtype.kind not in "biuf":
-                raise ValueError(
-                    f"{name}: expected a dense array of real numbers,"
-                    f" found {type(array).__name__} of {rows.dtype}"
-                )
-            rows = _exact_float32(rows, name)
-        if not rows.flags.aligned or (rows.ndim > 0 and rows.strides[-1] != 4):
-            return rows.copy(order="C")
-        return rows
-
-    def export(self, stream: int) -> object:
-        """Give the rows to the library, which will read them on `stream`."""
-        return self.array
-
-    def new_results(self, shape: tuple[int, ...]) -> tuple[Any, Any]:
-        """Allocate the scores and the ids."""
-        return np.empty(shape, np.float64), np.empty(shape, np.int64)
-
-    def export_result(self, result: Any) -> object:
-        """Give the library an array from `new_results` to fill."""
+    def deliver(self, like: Any, result: Any) -> Any:
+        """Turn a NumPy array, or one from `new_results`, into the kind of `like`."""
         return result
 
-    def deliver(self, result: Any) -> Any:
-        """Turn a filled array from `new_results` into the caller's kind."""
-        return result
+    def _check_widened(self, given: Any, widened: Any, name: str) -> None:
+        """Refuse integers that lost digits on their way to float64."""
+        if (abs(widened) >= WHOLE_FLOAT64).any():
+            native_array(self.to_host(given), name)
 
 
-class _TorchRows(Rows):
-    def _prepare(self, array: Any, name: str) -> Any:
-        self._torch = torch = sys.modules["torch"]
-        if array.layout != torch.strided or array.is_complex():
+class _Torch(Library):
+    def native(self, array: Any, name: str) -> Any:
+        if array.layout != sys.modules["torch"].strided or array.is_complex():
             raise ValueError(f"{name}: expected a dense tensor of real numbers")
         rows = array.detach() if array.requires_grad else array
-        if rows.dtype != torch.float32:
-            given, rows = rows, rows.float()
-            if not ((rows.to(given.dtype) == given) | rows.isnan()).all():
-                raise _inexact(name, given.dtype)
-        if rows.is_cuda:
-            self.stream = torch.cuda.current_stream(rows.get_device()).cuda_stream
-        if not rows.is_contiguous() and rows.stride(-1) != 1:
-            rows = rows.contiguous()
-        return rows.resolve_neg() if rows.is_neg() else rows  # DLPack cannot carry that flag
+        if str(rows.dtype).removeprefix("torch.") in NATIVE_NAMES:
+            return rows.resolve_neg() if rows.is_neg() else rows  # DLPack cannot carry that flag
+        if rows.element_size() <= 2:
+            return rows.float()
+        widened = rows.double()
+        self._check_widened(rows, widened, name)
+        return widened
 
-    def export(self, stream: int) -> object:
-        if stream == self.stream or not self.array.is_cuda:
-            return self.export_result(self.array)
-        return self.array.__dlpack__(stream=stream or 1)
+    def stream(self, array: Any) -> int:
+        if not array.is_cuda:
+            return 0
+        return int(sys.modules["torch"].cuda.current_stream(array.get_device()).cuda_stream)
 
-    def new_results(self, shape: tuple[int, ...]) -> tuple[Any, Any]:
-        new = self.array.new_empty
-        return new(shape, dtype=self._torch.float64), new(shape, dtype=self._torch.int64)
+    def export(self, array: Any, stream: int) -> object:
+        if not array.is_cuda or stream == self.stream(array):
+            return sys.modules["torch"].utils.dlpack.to_dlpack(array)
+        return array.__dlpack__(stream=stream or 1)  # DLPack calls the default stream 1
 
-    def export_result(self, result: Any) -> object:
-        return self._torch.utils.dlpack.to_dlpack(result)
+    def to_host(self, array: Any) -> NDArray[Any]:
+        torch, tensor = sys.modules["torch"], array.detach().cpu()
+        if tensor.dtype == torch.bfloat16:
+            return from_core(tensor.view(torch.int16).numpy().view(np.uint16))
+        return np.asarray(tensor.numpy())
+
+    def gpu_namespace(self, array: Any) -> Any:
+        return sys.modules["torch"] if array.is_cuda else None
+
+    def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
+        torch = sys.modules["torch"]
+        export = torch.utils.dlpack.to_dlpack
+        scores = like.new_empty(shape, dtype=torch.float64)
+        ids = like.new_empty(shape, dtype=torch.int64)
+        return scores, ids, export(scores), export(ids)
+
+    def deliver(self, like: Any, result: Any) -> Any:
+        if not isinstance(result, np.ndarray):
+            return result
+        return sys.modules["torch"].from_numpy(result).to(like.device)
 
 
-class _ForeignRows(Rows):
+class _Cupy(Library):
+    def native(self, array: Any, name: str) -> Any:
+        if array.dtype in NATIVE or array.dtype.name == "bfloat16":
+            return array
+        if array.dtype.kind not in "biu":
+            raise ValueError(f"{name}: expected an array of real numbers, found {array.dtype}")
+        with array.device:
+            if array.dtype.itemsize <= 2:
+                return array.astype(np.float32)
+            widened = array.astype(np.float64)
+            self._check_widened(array, widened, name)
+        return widened
+
+    def stream(self, array: Any) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+
+    def export(self, array: Any, stream: int) -> object:
+        with array.device:
+            return array.__dlpack__(stream=stream or 1)
+
+    def to_host(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array.get())
+
+    def gpu_namespace(self, array: Any) -> Any:
+        return sys.modules["cupy"]
+
+    def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
+        empty = sys.modules["cupy"].empty
+        with like.device:
+            scores, ids = empty(shape, np.float64), empty(shape, np.int64)
+        return scores, ids, scores.__dlpack__(stream=-1), ids.__dlpack__(stream=-1)
+
+    def deliver(self, like: Any, result: Any) -> Any:
+        with like.device:
+            return sys.modules["cupy"].asarray(result)
+
+
+class _Foreign(Library):
     """Any other DLPack tensor. Results are made on the host and handed to its library."""
 
-    def _prepare(self, array: Any, name: str) -> Any:
-        self._given = array
-        self._on_gpu = array.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
-        return array if self._on_gpu else super()._prepare(np.from_dlpack(array), name)
+    def native(self, array: Any, name: str) -> Any:
+        return array if on_gpu(array) else native_array(self.to_host(array), name)
 
-    def export(self, stream: int) -> object:
-        # DLPack calls the default stream 1.
-        return self.array.__dlpack__(stream=stream or 1) if self._on_gpu else self.array
+    def export(self, array: Any, stream: int) -> object:
+        if isinstance(array, np.ndarray):
+            return to_core(array)
+        return array.__dlpack__(stream=stream or 1)
 
-    def deliver(self, result: Any) -> Any:
-        if not hasattr(self._given, "__array_namespace__"):
+    def to_host(self, array: Any) -> NDArray[Any]:
+        # NumPy takes bfloat16, and values from a GPU, only through the first.
+        return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
+
+    def deliver(self, like: Any, result: Any) -> Any:
+        if not hasattr(like, "__array_namespace__"):
             return result
-        return self._given.__array_namespace__().asarray(result, device=self._given.device)
+        given = like.__array_namespace__().asarray(result, device=like.device)
+        narrowed = result.dtype == np.int64 and given.dtype == np.int32
+        if narrowed and not np.array_equal(result, result.astype(np.int32)):
+            raise ValueError(
+                "the ids do not fit the 32 bits that the queries' library gives them:"
+                " set jax_enable_x64, or pass NumPy queries"
+            )
+        return given
 
 
-class _CupyRows(_ForeignRows):
-    def _prepare(self, array: Any, name: str) -> Any:
-        self._cupy = cupy = sys.modules["cupy"]
-        self._on_gpu = True
-        self.stream = cupy.cuda.get_current_stream(array.device.id).ptr
-        rows = array.astype(np.float32, copy=False) if array.dtype.kind in "biuf" else array
-        if rows is not array and not ((rows.astype(array.dtype) == array) | (rows != rows)).all():
-            raise _inexact(name, array.dtype)
-        return rows if rows.ndim == 0 or rows.strides[-1] == 4 else rows.copy(order="C")
-
-    def new_results(self, shape: tuple[int, ...]) -> tuple[Any, Any]:
-        with self.array.device:
-            return self._cupy.empty(shape, np.float64), self._cupy.empty(shape, np.int64)
-
-    def export_result(self, result: Any) -> object:
-        return result.__dlpack__(stream=-1)
-
-    def deliver(self, result: Any) -> Any:
-        return result
+NUMPY, _TORCH, _CUPY, _FOREIGN = Library(), _Torch(), _Cupy(), _Foreign()
 
 
-def rows_of(array: Any, name: str) -> Rows:
-    """Wrap an array of any supported kind, copying it only if it is not rows of float32."""
+def on_gpu(array: Any) -> bool:
+    return array.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
+
+
+def library_of(array: Any) -> Library:
+    """Tell whose array this is, without importing anyone."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
-        return Rows(array, name)
+        return NUMPY
     if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
-        return _TorchRows(array, name)
+        return _TORCH
     if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
-        return _CupyRows(array, name)
-    return _ForeignRows(array, name)
+        return _CUPY
+    return _FOREIGN

@@ -1,19 +1,172 @@
-"""Reading matrices from files."""
+"""Files and iterables as rows: streamed into a job, or loaded whole."""
 
-from os import PathLike
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import pathlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core
+from ._batches import Batch, Part, source_of
+from ._inputs import Input, Rows, Stream
+from ._options import Path, Progress, settings_of
+from ._types import from_core
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+#: The formats that Python packages read.
+_SUFFIXES = {".h5": "hdf5", ".hdf5": "hdf5", ".parquet": "parquet", ".pq": "parquet"}
+_MAGIC = {b"\x89HDF": "hdf5", b"PAR1": "parquet"}
+
+
+class _Layout(TypedDict, total=False):
+    format: str | None
+    header: bool | None
+    id_column: str | int | None
+    text_type: Any
+    tensor: str | None
+    dataset: str | None
+    columns: str | Sequence[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Files, and how to read them. `ilk.open` makes one, and each job that takes it reads anew."""
+
+    paths: tuple[str, ...]
+    format: str | None = None
+    header: bool | None = None
+    id_column: str | int | None = None
+    text_type: Any = "float32"
+    tensor: str | None = None
+    dataset: str | None = None
+    columns: str | Sequence[str] | None = None
+
+
+def open(paths: Path | Iterable[Path], **layout: Unpack[_Layout]) -> Source:
+    """Name files whose rows, one after the other, are to be streamed as items or queries.
+
+    Plain paths do as well, wherever none of these keywords is needed:
+
+    format: such as "npy", "csv", "hdf5" or "parquet", for files whose names do not tell.
+    header: whether the first row of a CSV file holds column names.
+    id_column: the CSV or Parquet column that names the rows, by its name or its number.
+    text_type: what numbers written as text are rounded to, "float32" or "float64".
+    tensor: which tensor of a safetensors file.
+    dataset: which HDF5 dataset; by default "train" for items and "test" for queries.
+    columns: the Parquet column of lists, or the columns of numbers, that hold the vectors.
+    """
+    listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    files: list[str] = []
+    for path in map(os.fsdecode, listed):
+        # A Parquet data set is a folder of parts. For any other, the library says what is wrong.
+        folder = pathlib.Path(path)
+        parts = sorted(folder.glob("[!._]*.parquet")) if path and folder.is_dir() else []
+        files += [str(part) for part in parts] or [path]
+    if not files:
+        raise ValueError("the list of files is empty")
+    return Source(tuple(files), **layout)
+
+
+def _python_format(path: str, named: str | None) -> str | None:
+    if named:
+        return named.lower() if named.lower() in _SUFFIXES.values() else None
+    file = pathlib.Path(path)
+    if file.suffix or not file.is_file():  # a pipe cannot be read twice
+        return _SUFFIXES.get(file.suffix.lower())
+    with file.open("rb") as start:
+        return _MAGIC.get(start.read(4))
+
+
+@contextlib.contextmanager
+def _needing(package: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"reading {extra} files needs {package}: pip install {package}"
+        ) from error
+
+
+def _open_files(source: Source, role: str, settings: _core.Settings) -> _core.RowSource:
+    paths = source.paths
+    formats = [_python_format(path, source.format) for path in paths]
+    for path, found in zip(paths, formats, strict=True):
+        if found != formats[0]:
+            raise ValueError(
+                f"{paths[0]} and {path}: HDF5 and Parquet do not mix with other formats"
+            )
+    if formats[0] == "hdf5":
+        with _needing("h5py", "HDF5"):
+            from . import _hdf5
+        return source_of([_hdf5.open_part(path, source.dataset, role, settings) for path in paths])
+    if formats[0] == "parquet":
+        with _needing("pyarrow", "Parquet"):
+            from . import _parquet
+        return source_of(
+            [_parquet.open_part(path, source.columns, source.id_column, settings) for path in paths]
+        )
+    return _core.open_files(
+        paths,
+        source.format or "",
+        source.header,
+        "" if source.id_column is None else str(source.id_column),
+        source.tensor or "",
+        np.dtype(source.text_type).name,
+        settings,
+    )
+
+
+def _stream_of(given: Any, role: str, settings: _core.Settings) -> Stream | None:
+    """Open `given`, unless it is something for NumPy or DLPack to read."""
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    if isinstance(given, str | os.PathLike) or isinstance(first, str | os.PathLike):
+        given = open(given)
+    if isinstance(given, Source):
+        return Stream(_open_files(given, role, settings), given.paths)
+    if "h5py" in sys.modules and isinstance(given, sys.modules["h5py"].HLObject):
+        from . import _hdf5
+
+        part = _hdf5.open_part(given, None, role, settings)
+        return Stream(source_of([part]), (given.file.filename,))
+    whole = isinstance(given, Sequence) or hasattr(given, "shape") or hasattr(given, "__array__")
+    if getattr(first, "ndim", 0) == 2 or (isinstance(given, Iterable) and not whole):
+        return Stream(source_of([Part(role, map(Batch, given))]))
+    return None
+
+
+def input_of(given: Any, role: str, settings: _core.Settings) -> Input:
+    """Take an array, files or batches. `role` is "items", "queries" or "rows"."""
+    if type(given) is not np.ndarray and (stream := _stream_of(given, role, settings)):
+        return stream
+    rows = Rows(given, role)
+    if rows.is_vector and role == "items":
+        raise ValueError("items: expected a matrix with a vector in each row, found one axis")
+    return rows
 
 
 def load(
-    path: str | PathLike[str], *, format: str | None = None, header: bool | None = None
-) -> NDArray[np.float32]:
-    """Read an npy, fvecs or CSV file, plain or compressed, as a float32 matrix.
+    paths: Path | Iterable[Path] | Source,
+    *,
+    names: bool = False,
+    threads: int | None = None,
+    progress: Progress = None,
+    **layout: Unpack[_Layout],
+) -> Any:
+    """Read files whole, into one NumPy matrix of their own element type.
 
-    `format` is "npy", "fvecs" or "csv", for a file whose name does not tell. `header` says whether
-    the first row of a CSV file holds column names, for a file where that is ambiguous.
+    With `names=True`, return the matrix and an array of the rows' names, or None if they have none.
+    The other keywords are those of `ilk.open` and `ilk.search`.
     """
-    return _core.load(path, format or "", header, _core.Resources("cpu", None, None, None, 0))
+    settings = settings_of({"threads": threads, "progress": progress})
+    source = paths if isinstance(paths, Source) else open(paths)
+    stream = Stream(_open_files(dataclasses.replace(source, **layout), "items", settings))
+    rows = from_core(stream.source.load(settings))
+    return (rows, stream.names()) if names else rows

@@ -1,4 +1,7 @@
 import os
+import signal
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -11,3 +14,40 @@ def gpu():
     info = ilk.info()
     if problem := info["cuda_problem"] or info["gpus"][0]["problem"]:
         (pytest.fail if os.environ.get("ILK_REQUIRE_GPU") == "1" else pytest.skip)(problem)
+
+
+@pytest.fixture(params=["cpu", "cuda:0"])
+def device(request):
+    if request.param != "cpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(params=["ip", "cosine", "l2"])
+def metric(request):
+    return request.param
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="session")
+def dense_data():
+    default = Path(__file__).resolve().parents[3] / "shared/data"
+    folder = Path(os.environ.get("ILK_TEST_DATA", default)).resolve() / "dense"
+    if not folder.is_dir():
+        pytest.skip(f"no real data in {folder}: set ILK_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def ctrl_c():
+    """Presses Ctrl-C shortly after it is called."""
+    # A shell starts background jobs with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    yield timer.start
+    timer.cancel()
+    signal.signal(signal.SIGINT, inherited)

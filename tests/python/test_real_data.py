@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from reference_scan import reference_search
+from reference_scan import assert_same, reference_range, reference_search
 
 import ilk
 from bench import data
@@ -82,3 +82,29 @@ def test_each_gpu_path_matches_the_reference(case, kernel, monkeypatch):
         found = ilk.Index(items, metric, device="cuda").search(queries, K)
         np.testing.assert_array_equal(found[1], ids)
         np.testing.assert_array_equal(found[0], scores)
+
+
+def test_lemp_has_72_pairs_above_its_threshold(dense_data, device):
+    paths = [dense_data / f"lemp-gnmf/{name}-gnmf-sample.csv.gz" for name in "hw"]
+    wanted = reference_range(*data.lemp(), 0.035, "ip")
+    assert len(wanted["id"]) == 72
+    assert_same(ilk.range_search(*paths, 0.035, device=device), wanted)
+    assert_same(ilk.Index(paths[0], device=device).range_search(paths[1], 0.035), wanted)
+
+
+def test_siftsmall_under_one_megabyte_equals_no_limit(dense_data, device):
+    names = "base.fvecs.gz", "query.fvecs"
+    paths = [dense_data / f"siftsmall/siftsmall_{name}" for name in names]
+    wanted = reference_search(*data.siftsmall(), 100, "l2")
+    for inputs in (paths, data.siftsmall()):
+        for limit in (None, "1M"):
+            assert_same(ilk.search(*inputs, 100, "l2", device=device, memory_limit=limit), wanted)
+
+
+def test_words_come_out_in_results(dense_data):
+    path = dense_data / "words/test_glove.txt"
+    words = [line.split(" ")[0] for line in path.read_text("utf-8").splitlines()]
+    vectors, names = ilk.load(path, names=True)
+    assert names.tolist() == words
+    table = ilk.Index(path, "cosine").search(vectors[words.index("he")], 2, table=True)
+    assert table["name"].tolist() == ["he", "his"]

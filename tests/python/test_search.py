@@ -1,28 +1,20 @@
 """The Python interface on NumPy arrays."""
 
 import gc
-import os
-import signal
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from reference_scan import reference_search
+from reference_scan import assert_same, reference_range, reference_search, reference_top
 
 import ilk
 
 ITEMS = np.random.default_rng(0).standard_normal((600, 12), np.float32)
 QUERIES = np.random.default_rng(1).standard_normal((70, 12), np.float32)
-
-
-def assert_same(found, wanted):
-    for a, b in zip(found, wanted, strict=True):
-        np.testing.assert_array_equal(a, b, strict=True)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -56,28 +48,6 @@ def test_empty_input_gives_empty_results():
     assert ilk.Index(ITEMS).search(QUERIES[:0], 10**30)[1].shape == (0, 600)
 
 
-def unaligned(rows):
-    return np.frombuffer(b"x" + rows.tobytes(), np.float32, offset=1).reshape(rows.shape)
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        np.asfortranarray,
-        unaligned,
-        lambda rows: rows.astype(">f4"),
-        lambda rows: rows.astype(np.float64),
-        lambda rows: rows[::-1].copy()[::-1],
-        lambda rows: np.repeat(rows, 2, axis=1)[:, ::2],
-        lambda rows: np.hstack([rows, rows])[:, :12],
-    ],
-)
-def test_layout_does_not_change_the_answer(form):
-    wanted = reference_search(ITEMS, QUERIES, 5, "ip")
-    assert_same(ilk.search(form(ITEMS), form(QUERIES), 5), wanted)
-    assert_same(ilk.Index(form(ITEMS), copy=False).search(form(QUERIES), 5), wanted)
-
-
 def test_any_dlpack_tensor_is_read():
     class Tensor:
         __dlpack__ = staticmethod(ITEMS.__dlpack__)
@@ -91,14 +61,15 @@ def test_any_dlpack_tensor_is_read():
     [
         ({"queries": QUERIES[:, :5]}, "5 dimensions but the items have 12"),
         ({"queries": QUERIES[None]}, r"queries: .* shape \(1, 70, 12\)"),
-        ({"queries": QUERIES.astype(np.float64) / 3}, "queries: float32 cannot hold these float64"),
-        ({"queries": [[2**24 + 1] * 12]}, "float32 cannot hold these int64"),
         ({"queries": [[0.0] * 12, [0.0] * 11 + [np.nan]]}, "queries: row 1, column 11 is NaN"),
         ({"queries": np.ma.masked_less(QUERIES, 0)}, "masked"),
         ({"items": ITEMS[0]}, "items: expected a matrix"),
         ({"items": [["a"] * 12]}, "items: expected a dense array of real numbers"),
         ({"items": ITEMS * 1j}, "complex64"),
+        ({"queries": None}, "queries: expected a dense array of real numbers"),
         ({"k": 0}, "k is 0"),
+        ({"k": -(10**30)}, "k is -"),
+        ({"threshold": np.nan}, "threshold"),
         ({"metric": "manhattan"}, "unknown metric 'manhattan'"),
         ({"metric": None}, "unknown metric 'None'"),
         ({"device": "tpu"}, "unknown device 'tpu'"),
@@ -135,14 +106,11 @@ def test_an_index_owns_a_copy_or_keeps_what_it_borrows_alive():
         assert repr(index) == "<ilk.Index of 600 x 12, ip, on cpu>"
 
 
-def test_ctrl_c_stops_a_search_that_has_released_the_gil():
-    ties = np.ones((2_000_000, 8), np.float32)  # hours of work
-    # A shell starts background jobs with the signal ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+def test_ctrl_c_stops_a_search_that_has_released_the_gil(ctrl_c):
+    ties = np.ones((2_000_000, 32), np.float32)  # hours of work
+    ctrl_c()
     with pytest.raises(KeyboardInterrupt):
         ilk.search(ties, ties, 1, device="cpu")
-    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.mark.parametrize("queries", [1, 20_000])
@@ -160,11 +128,81 @@ time.sleep(0.1)
     assert (run.returncode, run.stderr) == (0, "")
 
 
-def test_load_reads_files_and_raises_what_open_would(tmp_path):
-    np.save(tmp_path / "items.npy", ITEMS)
-    np.testing.assert_array_equal(ilk.load(tmp_path / "items.npy"), ITEMS, strict=True)
-    (tmp_path / "ragged.csv").write_text("1,2\n3\n")
-    with pytest.raises(ValueError, match=r"ragged\.csv:2: expected 2 numbers, found 1"):
-        ilk.load(str(tmp_path / "ragged.csv"))
-    with pytest.raises(FileNotFoundError, match=r"absent\.npy"):
-        ilk.load(tmp_path / "absent.npy")
+def test_importing_ilk_imports_none_of_its_extras():
+    program = "import sys, ilk; ilk.search([[1]], [[1]], exclude=[[1]]); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert not loaded & {"scipy", "sklearn", "pyarrow", "h5py", "pandas", "ml_dtypes", "torch"}
+
+
+def test_a_misspelt_keyword_is_a_type_error():
+    with pytest.raises(TypeError, match="'thread'"):
+        ilk.search(ITEMS, QUERIES, thread=1)
+    with pytest.raises(TypeError, match="device belongs to the index"):
+        ilk.Index(ITEMS).search(QUERIES, device="cpu")
+
+
+def test_k_may_be_nearly_all_of_the_items(device):
+    items = np.arange(5000, dtype=np.float32)[:, None]
+    for scores, ids in (
+        ilk.search(items, [0], 4096, "l2", device=device),
+        ilk.Index(items, "l2", device=device).search([0], 4096),
+    ):
+        assert ids.tolist() == scores.tolist() == list(range(4096))
+
+
+def test_the_threshold_is_inclusive(metric, device):
+    threshold = reference_search(ITEMS, QUERIES, 4, metric)[0][0, -1]
+    wanted = reference_range(ITEMS, QUERIES, threshold, metric)
+    assert (wanted["query"] == 0).sum() == 4
+    index = ilk.Index(ITEMS, metric, device=device)
+    assert_same(ilk.range_search(ITEMS, QUERIES, threshold, metric, device=device), wanted)
+    assert_same(index.range_search(QUERIES, threshold), wanted)
+    wanted = reference_top(ITEMS, QUERIES, 6, metric, threshold=threshold)
+    assert_same(ilk.search(ITEMS, QUERIES, 6, metric, threshold=threshold, device=device), wanted)
+    assert_same(index.search(QUERIES[0], 6, threshold=threshold), [part[0] for part in wanted])
+
+
+def test_a_self_join_leaves_out_the_item_but_not_its_duplicates(metric, device):
+    items = np.vstack([ITEMS[:200], ITEMS[:20]])
+    others = ~np.eye(len(items), dtype=bool)
+    index = ilk.Index(items, metric, device=device)
+    wanted = reference_top(items, items, 5, metric, others)
+    assert_same(ilk.neighbors(items, 5, metric, device=device), wanted)
+    assert_same(index.neighbors(5), wanted)
+    assert index.neighbors(1000)[1].shape == (220, 219)
+    threshold = np.median(wanted[0])
+    pairs = reference_range(items, items, threshold, metric, others)
+    assert_same(ilk.range_neighbors(items, threshold, metric, device=device), pairs)
+    assert_same(index.range_neighbors(threshold), pairs)
+
+
+def test_a_table_has_a_row_for_each_place_that_is_filled():
+    table = ilk.search(
+        [[3], [2], [1]], [[1], [1], [-1]], 2, exclude=[[0, 1], [0, 1, 2], []], table=True
+    )
+    assert {name: column.tolist() for name, column in table.items()} == {
+        "query": [0, 2, 2],
+        "rank": [0, 0, 1],
+        "id": [2, 2, 1],
+        "score": [1, -1, -2],
+    }
+    assert [len(column) for column in ilk.search(ITEMS, [], table=True).values()] == [0] * 4
+
+
+def test_results_stream_out_in_order(device):
+    queries = np.tile(QUERIES, (30, 1))
+    index, batches = ilk.Index(ITEMS, device=device, memory_limit="2M"), []
+    assert index.search(queries, 300, on_batch=batches.append) is None
+    assert len(batches) > 1
+    assert_same(map(np.vstack, zip(*batches, strict=True)), index.search(queries, 300))
+
+    batches.clear()
+    index.range_search(queries, 0, on_batch=batches.append)
+    assert len(batches) > 1
+    joined = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    assert_same(joined, reference_range(ITEMS, queries, 0, "ip"))
+
+
+def test_an_error_in_on_batch_stops_the_search():
+    with pytest.raises(ZeroDivisionError):
+        ilk.neighbors(ITEMS, on_batch=lambda batch: 1 / 0)

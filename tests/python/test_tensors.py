@@ -2,25 +2,13 @@
 
 import numpy as np
 import pytest
-from reference_scan import reference_search
+from reference_scan import assert_same, reference_range, reference_search, reference_top
 
 import ilk
 
 ITEMS = np.random.default_rng(0).standard_normal((5000, 48), np.float32)
 QUERIES = np.random.default_rng(1).standard_normal((90, 48), np.float32)
 SCORES, IDS = reference_search(ITEMS, QUERIES, 7, "ip")
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture(params=["cpu", "cuda:0"])
-def device(request):
-    if request.param != "cpu":
-        request.getfixturevalue("gpu")
-    return request.param
 
 
 def test_torch_in_torch_out_on_the_same_device(torch, device):
@@ -38,8 +26,91 @@ def test_torch_in_torch_out_on_the_same_device(torch, device):
     assert index.search(queries[3], 7)[1].tolist() == IDS[3].tolist()
     assert index.search(queries[:0], 7)[1].shape == (0, 7)
     np.testing.assert_array_equal(index.search(QUERIES, 7)[1], IDS, strict=True)
-    with pytest.raises(ValueError, match="float32 cannot hold"):
-        index.search(queries.double() / 3, 7)
+
+
+def on_host(results):
+    if isinstance(results, dict):
+        return dict(zip(results, on_host(results.values()), strict=True))
+    return [np.array(part.tolist()) for part in results]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    ["float64", "float16", "bfloat16", "int8", "uint8", "int32", "int16", "int64", "bool"],
+)
+def test_torch_tensors_of_any_real_type_are_searched_exactly(torch, device, dtype):
+    items = torch.tensor(abs(ITEMS) * 20, device=device).floor().to(getattr(torch, dtype))
+    items = items.T.contiguous().T[::2, ::2]
+    queries = torch.tensor(QUERIES[:, :24], device=device).double() / 3
+    wanted = reference_search(items.double().cpu().numpy(), queries.cpu().numpy(), 7, "l2")
+    index = ilk.Index(items, "l2", copy=False)
+    assert_same(on_host(index.search(queries, 7)), wanted)
+    assert_same(on_host(ilk.search(items, queries, 7, "l2")), wanted)
+    assert index.dtype == {"int16": "float32", "bool": "float32", "int64": "float64"}.get(
+        dtype, dtype
+    )
+
+
+def test_a_torch_integer_that_float64_cannot_hold_is_refused(torch, device):
+    with pytest.raises(ValueError, match="items: row 1, column 0 is 9007199254740993"):
+        ilk.Index(torch.tensor([[2**60], [2**53 + 1]], device=device))
+
+
+def test_torch_tables_and_self_joins_come_back_in_kind(torch, device):
+    items, queries = (torch.tensor(rows, device=device) for rows in (ITEMS[:300], QUERIES))
+    table, joined = ilk.range_search(items, queries, 15), ilk.neighbors(items, 3)
+    assert {str(part.device) for part in (*table.values(), *joined)} == {device}
+    assert_same(on_host(table), reference_range(ITEMS[:300], QUERIES, 15, "ip"))
+    others = ~np.eye(300, dtype=bool)
+    assert_same(on_host(joined), reference_top(ITEMS[:300], ITEMS[:300], 3, "ip", others))
+
+
+def best_three():
+    mask = np.zeros((len(QUERIES), len(ITEMS)), bool)
+    np.put_along_axis(mask, IDS[:, :3], True, axis=1)
+    return mask
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_torch_filters_in_every_form(torch, device):
+    index = ilk.Index(torch.tensor(ITEMS, device=device))
+    queries = torch.tensor(QUERIES, device=device)
+    ids, mask = torch.tensor(IDS, device=device)[:, :3], torch.tensor(best_three(), device=device)
+    stored_false = torch.ones_like(mask).to_sparse_csr()
+    stored_false.values().copy_(mask.view(-1))
+    for exclude in (
+        ids,
+        ids.int(),
+        ids.cpu(),
+        list(ids),
+        mask,
+        mask.float().to_sparse_csr(),
+        mask.float().to_sparse_coo(),
+        stored_false,
+    ):
+        assert index.search(queries, 4, exclude=exclude)[1].tolist() == IDS[:, 3:].tolist()
+        assert index.search(QUERIES, 3, allow=exclude)[1].tolist() == IDS[:, :3].tolist()
+    for shared in (ids[0], mask[0]):
+        assert index.search(queries[0], 4, exclude=shared)[1].tolist() == IDS[0, 3:].tolist()
+    assert index.search(queries[0], 2, allow=ids[0, :0])[1].tolist() == [-1, -1]
+    with pytest.raises(ValueError, match="exclude: expected integer ids"):
+        index.search(queries, exclude=ids.float())
+
+
+def test_torch_tensors_update_an_index(torch, device):
+    items, ids = torch.tensor(ITEMS, device=device), torch.arange(5000, device=device) + 2**40
+    index = ilk.Index(items[:3000], ids=ids[:3000])
+    index.add(items[3000:] * 2, ids[3000:])
+    index.replace(ids[3000:], items[3000:])
+    assert_same(index.search(QUERIES, 7), (SCORES, IDS + 2**40))
+    index.remove(ids[1:])
+    assert index.vectors(ids[0]).tolist() == ITEMS[0].tolist()
+
+
+def test_a_data_loader_is_a_stream_of_batches(torch):
+    items = torch.tensor(ITEMS).bfloat16()
+    wanted = reference_search(items.float().numpy(), QUERIES, 7, "ip")
+    assert_same(ilk.search(torch.utils.data.DataLoader(items, 700), QUERIES, 7), wanted)
 
 
 @pytest.mark.usefixtures("gpu")
@@ -64,6 +135,49 @@ def test_cupy_in_cupy_out():
         scores, ids = ilk.search(cupy.asarray(ITEMS), cupy.asarray(QUERIES, order="F"), 7)
         assert isinstance(scores, cupy.ndarray)
         assert (scores.tolist(), ids.tolist()) == (SCORES.tolist(), IDS.tolist())
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float16", "int8", "uint8", "int32", "int16", "int64"]
+)
+def test_cupy_arrays_of_any_real_type_are_searched_exactly(dtype):
+    cupy = pytest.importorskip("cupy")
+    items = (abs(ITEMS) * 20).astype(dtype)
+    wanted = reference_search(items[::-1, ::2], QUERIES[:, :24], 7, "l2")
+    found = ilk.search(cupy.asarray(items)[::-1, ::2], cupy.asarray(QUERIES)[:, :24], 7, "l2")
+    assert_same(on_host(found), wanted)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_cupy_filters_and_tables():
+    cupy = pytest.importorskip("cupy")
+    sparse = pytest.importorskip("cupyx.scipy.sparse")
+    index, queries = ilk.Index(cupy.asarray(ITEMS)), cupy.asarray(QUERIES)
+    ids, mask = cupy.asarray(IDS)[:, :3], cupy.asarray(best_three())
+    rows = sparse.csr_matrix(
+        pytest.importorskip("scipy.sparse").csr_matrix(best_three(), dtype="f")
+    )
+    for exclude in (ids, ids.astype("int32"), list(ids), mask, rows):
+        assert index.search(queries, 4, exclude=exclude)[1].tolist() == IDS[:, 3:].tolist()
+    table = index.range_search(queries, 20)
+    assert all(isinstance(column, cupy.ndarray) for column in table.values())
+    assert_same(on_host(table), reference_range(ITEMS, QUERIES, 20, "ip"))
+
+
+def test_jax_bfloat16_and_filters_are_read():
+    jnp = pytest.importorskip("jax.numpy")
+    items = jnp.asarray(ITEMS, jnp.bfloat16)
+    index = ilk.Index(items)
+    assert index.dtype == "bfloat16"
+    wanted = reference_top(np.asarray(items), QUERIES, 7, "ip", ~best_three())
+    assert_same(index.search(QUERIES, 7, exclude=jnp.asarray(IDS[:, :3])), wanted)
+
+
+def test_jax_never_gets_truncated_ids():
+    jnp = pytest.importorskip("jax.numpy")
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        ilk.Index(ITEMS[:1], ids=[2**40]).search(jnp.asarray(QUERIES), 1)
 
 
 def test_jax_in_jax_out():
