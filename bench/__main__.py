@@ -10,7 +10,12 @@ from pathlib import Path
 from bench.harness import Settings
 
 # A job is a module with `run(Settings) -> bool`. Here are its default items and queries.
-JOBS = {"search": (100_000, 1_000), "search-gpu": (1 << 20, 10_240)}
+JOBS = {
+    "search": (100_000, 1_000),
+    "search-work": (100_000, 1_000),
+    "search-gpu": (1 << 20, 10_240),
+    "search-scale": (1 << 20, 10_240),
+}
 
 
 def main() -> int:

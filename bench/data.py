@@ -7,6 +7,7 @@ ILK_CACHE the folder that keeps computed embeddings.
 import gzip
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,10 @@ def _embed(sentences: list[str]) -> Matrix:
         pooled = (model.run(None, inputs)[0] * mask[..., None]).sum(axis=1)
         embeddings[batch] = pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
     return embeddings
+
+
+def program() -> str:
+    found = os.environ.get("ILK_PROGRAM") or shutil.which("ilk")
+    if found is None:
+        raise Unavailable("no ilk program on the PATH: set ILK_PROGRAM")
+    return found

@@ -7,7 +7,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,12 @@ def fastest(trials: Mapping[str, Call], *, pause: float = 0.02) -> str:
         {name: trials[name] for name in finalists}, rounds=1, turn_seconds=0.05, pause=pause
     )
     return min(final, key=lambda name: min(final[name].seconds, heat[name].seconds))
+
+
+def run_scenarios(scenarios: Iterable[Callable[[Settings], bool]], settings: Settings) -> bool:
+    """Runs those whose name is asked for. Each prints its table and says whether ilk was exact."""
+    verdicts = [run(settings) for run in scenarios if settings.only.search(run.__name__)]
+    return all(verdicts)
 
 
 class Table:

@@ -1,8 +1,6 @@
 """Dense search on the CPU: the cases, and what each is timed against."""
 
 import io
-import os
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -133,9 +131,7 @@ def worst(problem: Problem) -> Outcome:
 
 
 def command_line(problem: Problem) -> Outcome:
-    program = os.environ.get("ILK_PROGRAM") or shutil.which("ilk")
-    if program is None:
-        raise data.Unavailable("no ilk program on the PATH: set ILK_PROGRAM")
+    program = data.program()
     with tempfile.TemporaryDirectory() as folder:
         items, queries = Path(folder, "items.npy"), Path(folder, "queries.npy")
         np.save(items, problem.items)
@@ -192,6 +188,7 @@ SECTIONS = {
         ],
     ),
     "k100": Section("k = 100", batch, [case._replace(k=100) for case in _MIXED]),
+    "k1000": Section("k = 1,000", batch, [case._replace(k=1000) for case in _MIXED]),
     "single": Section(
         "One query at a time (the time of one)",
         one_at_a_time,

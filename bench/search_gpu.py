@@ -42,6 +42,7 @@ CASES = [
     for case in (
         Case(d),
         Case(d, k=100),
+        Case(d, k=1000),
         Case(d, single=True),
         Case(d, "l2"),
         Case(d, "cosine"),

@@ -119,6 +119,34 @@ def best_faiss_setting(problem: Problem) -> FaissSetting:
     return best([winner, replace(winner, reservoir=not winner.reservoir)])
 
 
+def faiss_range(problem: Problem, threshold: float) -> Call:
+    """Range search, at the fastest block size, with the queries split over threads or not."""
+
+    def prepare(task: Problem) -> dict[str, Call]:
+        index = faiss.IndexFlat(task.items.shape[1], _faiss_metric(task))
+        index.add(task.items)
+        search = partial(
+            index.range_search, thresh=threshold**2 if task.metric == "l2" else threshold
+        )
+
+        def run(setting: FaissSetting) -> Any:
+            setting.apply()
+            return (
+                _split_over_threads(search, task.queries, task.threads)
+                if setting.split
+                else search(task.queries)
+            )
+
+        settings = [
+            FaissSetting(block, split=split)
+            for block in (256, 1024, 4096)
+            for split in (False, True)
+        ]
+        return {str(setting): partial(run, setting) for setting in [*settings, FaissSetting(0)]}
+
+    return _tuned(prepare, problem)
+
+
 def faiss_knn(problem: Problem, setting: FaissSetting) -> Any:
     """Faiss's search without an index, which saves copying the items. Not for the cosine."""
     setting.apply()

@@ -1,8 +1,9 @@
 """Seeded random inputs: plain ones, ones shaped like real embeddings, and hostile ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from bench.data import Data, Matrix
 
@@ -26,6 +27,17 @@ def skewed(shape: Shape, sigma: float = 1.0) -> Data:
 
 def mildly_skewed(shape: Shape) -> Data:
     return skewed(shape, sigma=0.5)
+
+
+def seen_items(items: Matrix, users: Matrix, count: int) -> Any:
+    """A sparse matrix of about `count` items for each user, drawn in proportion to their norms."""
+    weights = np.linalg.norm(items.astype(np.float64), axis=1)
+    seen = np.random.default_rng(4).choice(
+        len(items), len(users) * count, p=weights / weights.sum()
+    )
+    rows = np.repeat(np.arange(len(users), dtype=np.int32), count)
+    ones = np.ones(len(seen), np.float32)
+    return csr_matrix((ones, (rows, seen.astype(np.int32))), (len(users), len(items)))
 
 
 def common_direction(shape: Shape) -> Data:

@@ -1,4 +1,5 @@
-target_sources(ilk PRIVATE array.cpp bin.cpp cells.cpp csv.cpp csv_layout.cpp csv_names.cpp
+target_sources(ilk PRIVATE container.cpp spill.cpp
+  array.cpp bin.cpp cells.cpp csv.cpp csv_layout.cpp csv_names.cpp
                            csv_vectors.cpp decoder.cpp descriptor.cpp detect.cpp file_rows.cpp
                            format.cpp id_list.cpp lines.cpp load.cpp npy.cpp output_file.cpp
                            paths.cpp progress_bar.cpp quoting.cpp records.cpp result_array.cpp
