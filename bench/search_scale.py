@@ -55,14 +55,14 @@ class _GpuPeak:
 
 def _generated(rows: int, columns: int, kind: Any, queries: Any, threads: int) -> tuple[Any, Any]:
     """Gaussian rows on the host, and the top 10 of `queries` among them by a float64 product."""
-    step = (1 << 28) // columns
+    step = 1 << 18
     staging = torch.empty(step, columns, dtype=kind, pin_memory=True)
     items = np.empty((rows, columns), staging.numpy().dtype)
     asked, scores, ids = torch.as_tensor(queries).cuda().double(), [], []
     with ThreadPoolExecutor(threads) as pool:
         for first in range(0, rows, step):
             part = torch.randn(min(step, rows - first), columns, device="cuda", dtype=kind)
-            best = (asked @ part.double().T).topk(10)
+            best = (asked @ part.double().T).topk(min(10, len(part)))
             scores.append(best.values)
             ids.append(best.indices + first)
             source = staging[: len(part)].copy_(part).numpy()

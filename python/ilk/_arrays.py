@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ class Library:
         """Give the array to ilk, which will use it on `stream`."""
         return to_core(array)
 
+    def export_in_turn(self, array: Any, stream: int) -> object:
+        """The same, where `stream` is known to be the library's own."""
+        return self.export(array, stream)
+
     def to_host(self, array: Any) -> NDArray[Any]:
         return np.asarray(array)
 
@@ -50,11 +55,15 @@ class Library:
 
 
 class _Torch(Library):
+    @cached_property
+    def _native_types(self) -> frozenset[object]:
+        return frozenset(getattr(sys.modules["torch"], name) for name in NATIVE_NAMES)
+
     def native(self, array: Any, name: str) -> Any:
         if array.layout != sys.modules["torch"].strided or array.is_complex():
             raise ValueError(f"{name}: expected a dense tensor of real numbers")
         rows = array.detach() if array.requires_grad else array
-        if str(rows.dtype).removeprefix("torch.") in NATIVE_NAMES:
+        if rows.dtype in self._native_types:
             return rows.resolve_neg() if rows.is_neg() else rows  # DLPack cannot carry that flag
         if rows.element_size() <= 2:
             return rows.float()
@@ -69,8 +78,11 @@ class _Torch(Library):
 
     def export(self, array: Any, stream: int) -> object:
         if not array.is_cuda or stream == self.stream(array):
-            return sys.modules["torch"].utils.dlpack.to_dlpack(array)
+            return self.export_in_turn(array, stream)
         return array.__dlpack__(stream=stream or 1)  # DLPack calls the default stream 1
+
+    def export_in_turn(self, array: Any, stream: int) -> object:
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array)
 
     def to_host(self, array: Any) -> NDArray[Any]:
         torch, tensor = sys.modules["torch"], array.detach().cpu()

@@ -69,7 +69,11 @@ class Rows(Input):
         return int(self.array.shape[0])
 
     def export(self, stream: int) -> object:
-        return self.array if self.like is None else self.library.export(self.array, stream)
+        if self.like is None:
+            return self.array
+        if stream == self.stream:
+            return self.library.export_in_turn(self.array, stream)
+        return self.library.export(self.array, stream)
 
 
 class Stream(Input):

@@ -144,7 +144,7 @@ def _stream_of(given: Any, role: str, settings: _core.Settings) -> Stream | None
 
 def input_of(given: Any, role: str, settings: _core.Settings) -> Input:
     """Take an array, files or batches. `role` is "items", "queries" or "rows"."""
-    if type(given) is not np.ndarray and (stream := _stream_of(given, role, settings)):
+    if not hasattr(given, "__dlpack__") and (stream := _stream_of(given, role, settings)):
         return stream
     rows = Rows(given, role)
     if rows.is_vector and role == "items":

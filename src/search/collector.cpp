@@ -185,7 +185,8 @@ void RangeCollector::take(const Searcher& searcher, Batch batch, Job& job) {
   if (8 * std::ssize(open) > queries_) k_ = std::min<int64_t>(4 * k_, 4096);
   job.value_units(0);
   while (!open.empty()) {
-    batch.k = std::min(16 * batch.k, searcher.rows());
+    const int64_t screened = searcher.rows() / 16;
+    batch.k = std::min(16 * batch.k, 2 * batch.k <= screened ? screened : searcher.rows());
     open = take_top(searcher, ChosenQueries(batch, open, job).batch(), open, job);
   }
 }

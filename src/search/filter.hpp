@@ -84,9 +84,12 @@ struct IdSet {
   int64_t* slots = nullptr;
   int64_t size = 0;
 
+  /// 32 bits.
+  ILK_SHARED static std::uint64_t hash(int64_t id) {
+    return (static_cast<std::uint64_t>(id) * 0x9e3779b97f4a7c15U) >> 32;
+  }
   [[nodiscard]] ILK_SHARED int64_t home(int64_t id) const {
-    const std::uint64_t hash = (static_cast<std::uint64_t>(id) * 0x9e3779b97f4a7c15U) >> 32;
-    return static_cast<int64_t>((hash * static_cast<std::uint64_t>(size)) >> 32);
+    return static_cast<int64_t>((hash(id) * static_cast<std::uint64_t>(size)) >> 32);
   }
   [[nodiscard]] ILK_SHARED int64_t after(int64_t slot) const {
     return slot + 1 < size ? slot + 1 : 0;

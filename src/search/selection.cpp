@@ -40,9 +40,8 @@ std::uint64_t word_at(Mask mask, int64_t row, int64_t rows) {
          (straddles ? mask.words[(bit / 64) + 1] << (64 - shift) : 0);
 }
 
-std::uint64_t visible_word(Mask hidden, int64_t row, int64_t rows) {
-  const std::uint64_t beyond = rows - row < 64 ? ~std::uint64_t{0} << (rows - row) : 0;
-  return ~(word_at(hidden, row, rows) | beyond);
+std::uint64_t real_bits(int64_t row, int64_t rows) {
+  return rows - row < 64 ? ~(~std::uint64_t{0} << (rows - row)) : ~std::uint64_t{0};
 }
 
 }  // namespace
@@ -88,29 +87,42 @@ void HostFilter::check_count(int64_t queries, bool all) const {
 }
 
 Selection::Selection(const Part& part, const HostFilter& filter)
-    : hidden_(ceil_div(part.items.rows, 64), filter.shared_allow ? ~std::uint64_t{0} : 0) {
+    : hidden_(ceil_div(part.items.rows, 64), filter.shared_allow ? ~std::uint64_t{0} : 0),
+      count_(filter.shared_allow ? 0 : part.items.rows) {
   const int64_t rows = part.items.rows;
+  const auto hide = [&](size_t word, std::uint64_t bits) {
+    count_ -= std::popcount(bits & ~hidden_[word]);
+    hidden_[word] |= bits;
+  };
   for (const int64_t id : filter.shared_allow.value_or(std::span<const int64_t>())) {
     const int64_t row = row_with(id, part.labels, rows);
-    if (row >= 0) hidden_[row / 64] &= ~(std::uint64_t{1} << (row % 64));
+    if (row < 0) continue;
+    count_ += hidden().has(row) ? 1 : 0;
+    hidden_[row / 64] &= ~(std::uint64_t{1} << (row % 64));
   }
   for (const int64_t id : filter.shared_exclude) {
     const int64_t row = row_with(id, part.labels, rows);
-    if (row >= 0) hidden_[row / 64] |= std::uint64_t{1} << (row % 64);
+    if (row >= 0) hide(row / 64, std::uint64_t{1} << (row % 64));
   }
-  for (int64_t row = 0; row < rows; row += 64) {
-    hidden_[row / 64] |= ~visible_word(part.hidden, row, rows);
-    if (~hidden_[row / 64] != 0) count_ += std::popcount(~hidden_[row / 64]);
+  for (int64_t row = 0; row < rows && part.hidden.words != nullptr; row += 64) {
+    hide(row / 64, word_at(part.hidden, row, rows) & real_bits(row, rows));
   }
 }
 
-std::vector<int64_t> visible_rows(Mask hidden, int64_t rows) {
-  std::vector<int64_t> found;
+std::vector<int64_t> visible_rows(Mask hidden, int64_t rows, int64_t count) {
+  std::vector<int64_t> found(count + 1);
+  int64_t* next = found.data();
   for (int64_t row = 0; row < rows; row += 64) {
-    for (std::uint64_t bits = visible_word(hidden, row, rows); bits != 0; bits &= bits - 1) {
-      found.push_back(row + std::countr_zero(bits));
+    std::uint64_t bits = ~word_at(hidden, row, rows) & real_bits(row, rows);
+    // Two rows at a time and unasked, as the branch would be a coin toss in a sparse mask.
+    for (bool more = true; more; more = bits != 0) {
+      for (int turn = 0; turn < 2; ++turn, bits &= bits - 1) {
+        *next = row + std::countr_zero(bits | (std::uint64_t{1} << 63));
+        next += static_cast<int>(bits != 0);
+      }
     }
   }
+  found.pop_back();
   return found;
 }
 

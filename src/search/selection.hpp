@@ -60,11 +60,11 @@ class Selection {
 
  private:
   std::vector<std::uint64_t> hidden_;
-  int64_t count_ = 0;
+  int64_t count_;
 };
 
-/// The rows of a part that are not hidden.
-std::vector<int64_t> visible_rows(Mask hidden, int64_t rows);
+/// The rows that are not hidden, of which there are `count`.
+std::vector<int64_t> visible_rows(Mask hidden, int64_t rows, int64_t count);
 
 /// For each query of `batch`, the rows of `part` that it allows and that no veto forbids.
 OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& allow, Job& job);

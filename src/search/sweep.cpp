@@ -158,7 +158,7 @@ void Sweep::visit_filtered(const Part& part, double share) {
     visit_selected(masked, share);
     return;
   }
-  std::vector<int64_t> rows = visible_rows(selection.hidden(), part.items.rows);
+  std::vector<int64_t> rows = visible_rows(selection.hidden(), part.items.rows, selection.count());
   std::vector<int64_t> ids(rows.size());
   std::ranges::transform(rows, ids.begin(), [&](int64_t row) { return part.labels.of(row); });
   visit_selected({.items = part.items.pick(rows), .labels = {.ids = ids.data()}}, share);

@@ -8,6 +8,7 @@
 
 #include "core/job.hpp"
 #include "core/machine.hpp"
+#include "core/sort.hpp"
 #include "core/top_k.hpp"
 #include "ilk/error.hpp"
 

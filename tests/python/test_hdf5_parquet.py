@@ -19,21 +19,21 @@ WANTED = reference_search(ITEMS, QUERIES, 5, "l2")
 
 
 @pytest.fixture
-def benchmark(tmp_path):
+def ann_file(tmp_path):
     with h5py.File(path := tmp_path / "set.hdf5", "w") as file:
         file.create_dataset("train", data=ITEMS, chunks=(700, 24), compression="gzip")
         file["test"], file["neighbors"], file["labels"] = QUERIES, WANTED[1], np.arange(5)
     return path
 
 
-def test_hdf5_items_are_train_and_queries_are_test(benchmark, device):
+def test_hdf5_items_are_train_and_queries_are_test(ann_file, device):
     options = {"device": device, "memory_limit": "1M"}
-    assert_same(ilk.search(benchmark, benchmark, 5, "l2", **options), WANTED)
-    with h5py.File(benchmark) as file:
+    assert_same(ilk.search(ann_file, ann_file, 5, "l2", **options), WANTED)
+    with h5py.File(ann_file) as file:
         assert_same(ilk.search(file, file, 5, "l2", **options), WANTED)
         assert_same(ilk.Index(file["train"], "l2", device=device).search(file["test"], 5), WANTED)
-    np.testing.assert_array_equal(ilk.load(benchmark), ITEMS, strict=True)
-    np.testing.assert_array_equal(ilk.load(benchmark, dataset="neighbors"), WANTED[1])
+    np.testing.assert_array_equal(ilk.load(ann_file), ITEMS, strict=True)
+    np.testing.assert_array_equal(ilk.load(ann_file, dataset="neighbors"), WANTED[1])
 
 
 def test_the_only_hdf5_matrix_needs_no_name_and_the_file_no_suffix(tmp_path):
@@ -42,18 +42,18 @@ def test_the_only_hdf5_matrix_needs_no_name_and_the_file_no_suffix(tmp_path):
     np.testing.assert_array_equal(ilk.load(tmp_path / "vectors"), QUERIES.astype("f2"), strict=True)
 
 
-def test_hdf5_errors_name_the_cause(benchmark, tmp_path):
+def test_hdf5_errors_name_the_cause(ann_file, tmp_path):
     with pytest.raises(ValueError, match=r"no dataset 'base'; .* neighbors, test, train"):
-        ilk.load(benchmark, dataset="base")
+        ilk.load(ann_file, dataset="base")
     with pytest.raises(ValueError, match=r"set\.hdf5:/labels: expected a matrix"):
-        ilk.load(benchmark, dataset="labels")
+        ilk.load(ann_file, dataset="labels")
     with pytest.raises(FileNotFoundError):
         ilk.load(tmp_path / "absent.h5")
     with pytest.raises(ValueError, match="do not mix"):
-        ilk.load([benchmark, "other.npy"])
-    benchmark.write_bytes(benchmark.read_bytes()[:-1000])
+        ilk.load([ann_file, "other.npy"])
+    ann_file.write_bytes(ann_file.read_bytes()[:-1000])
     with pytest.raises(ValueError, match=r"set\.hdf5: not a whole HDF5 file"):
-        ilk.load(benchmark)
+        ilk.load(ann_file)
 
 
 def write(path, **columns):

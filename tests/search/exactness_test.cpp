@@ -29,7 +29,7 @@ class Exactness : public OnBackEnd {
     if (!answers.contains(label)) answers[label] = reference::search(items, queries, k, metric);
     SearchResult wanted = answers[label];
     ASSERT_TRUE(same_result(index(items, metric).search(queries, k), wanted)) << label;
-    for (const int64_t few : {11, 1}) {
+    for (const int64_t few : {11, 2}) {
       wanted.queries = std::min(wanted.queries, few);
       wanted.scores.resize(wanted.queries * wanted.k);
       wanted.ids.resize(wanted.queries * wanted.k);

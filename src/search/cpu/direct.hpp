@@ -5,7 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "core/top_k.hpp"
-#include "search/filter.hpp"
+#include "search/cpu/vetoes.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
@@ -21,7 +21,7 @@ struct DirectBlock {
   MatrixView layout;     ///< of the items
   bool rounded = false;  ///< float32 may not hold the values of the items, or of the queries
   int64_t queries = 0;
-  const Veto* vetoes = nullptr;
+  const QuickVeto* vetoes = nullptr;
   std::vector<TopK> best;
   std::vector<double> norms;       ///< padded
   std::vector<double> thresholds;  ///< of `best`; padded with infinity
@@ -57,5 +57,18 @@ struct Strip {
 int64_t screen_strip(DirectBlock& block, const Strip& strip);
 /// Scores every pair exactly.
 void score_strip(DirectBlock& block, const Strip& strip);
+
+struct RowQuery {
+  static constexpr int64_t least_dimensions = 8;
+
+  const float* values;
+  int64_t dimensions;
+  double norm;
+  double threshold;
+};
+
+/// Says for each of up to `key_run` plain float32 rows whether its key may reach the threshold.
+void screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows,
+                 int* passes);
 
 }  // namespace ilk::knn

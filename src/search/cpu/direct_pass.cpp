@@ -8,6 +8,7 @@ namespace ilk::knn {
 namespace {
 
 constexpr int64_t most_in_block = 192;
+constexpr int64_t most_paired = 2;
 
 /// One block of queries on one slice of the items.
 class Scan {
@@ -31,11 +32,16 @@ class Scan {
       widen(queries, row, block_.widened_query(q));
       block_.thresholds[q] = task.batch.floor(task.query(first + q));
       block_.best.emplace_back(task.batch.k, block_.thresholds[q]);
+      if (count <= most_paired && !block_.rounded && is_plain_float32(items.stored) &&
+          items.columns >= RowQuery::least_dimensions) {
+        narrowed_.insert(narrowed_.end(), block_.widened_query(q),
+                         block_.widened_query(q) + items.columns);
+      }
     }
   }
 
   void take(int64_t first, int64_t end) {
-    if (block_.queries <= 2) {
+    if (block_.queries <= most_paired) {
       take_pairs(first, end);
       return;
     }
@@ -71,27 +77,47 @@ class Scan {
     }
   }
 
-  // So few queries would leave the lanes of a panel empty, and memory is the limit anyway.
+  // So few queries would leave the lanes of a panel empty.
   void take_pairs(int64_t first, int64_t end) {
     const int64_t step = std::clamp<int64_t>(32768 / items_.columns, 1, key_run);
     const void* pointers[key_run];
-    double keys[key_run];
     for (; first < end; first += step) {
       const std::span rows(pointers, std::min(step, end - first));
       for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = items_.row(first + r);
-      for (int64_t q = 0; q < block_.queries; ++q) {
-        exact_keys(block_.metric, block_.widened_query(q), block_.norms[q], items_.stored, rows,
-                   keys);
-        for (int64_t r = 0; r < std::ssize(rows); ++r) {
-          if (keys[r] > block_.thresholds[q]) block_.offer(q, keys[r], first + r);
-        }
-      }
+      for (int64_t q = 0; q < block_.queries; ++q) take_run(q, first, rows);
+    }
+  }
+
+  void take_run(int64_t q, int64_t first, std::span<const void* const> rows) {
+    int passes[key_run];
+    const int64_t columns = items_.columns;
+    if (narrowed_.empty() || block_.thresholds[q] == -infinity) {
+      std::fill_n(passes, rows.size(), 1);
+    } else {
+      screen_rows(block_.metric,
+                  {&narrowed_[q * columns], columns, block_.norms[q], block_.thresholds[q]}, rows,
+                  passes);
+    }
+    const void* survivors[key_run];
+    int64_t numbers[key_run];
+    size_t count = 0;
+    for (int64_t r = 0; r < std::ssize(rows); count += passes[r++]) {
+      survivors[count] = rows[r];
+      numbers[count] = first + r;
+    }
+    if (count == 0) return;
+    double keys[key_run];
+    exact_keys(block_.metric, block_.widened_query(q), block_.norms[q], items_.stored,
+               {survivors, count}, keys);
+    for (size_t i = 0; i < count; ++i) {
+      if (keys[i] > block_.thresholds[q]) block_.offer(q, keys[i], numbers[i]);
     }
   }
 
   const RowSet& items_;
   Vetoes vetoes_;
   DirectBlock block_;
+  std::vector<float> narrowed_;  ///< the queries, where `screen_rows` can take them
   int resting_ = 0;
   int rest_ = 0;
 };
@@ -156,7 +182,7 @@ Demand direct_demand(const RowSet& items, int64_t k, const Job& job) {
   // A query is held widened and in both kinds of panel. Each block pads its panels and has a strip.
   const size_t row = bytes_of<double>(items.columns + sum_lanes);
   return {.fixed_bytes = job.threads() * (widest_panel + (2 * strip_rows)) * row,
-          .bytes_per_query = (3 * row) + TopK::bytes(k),
+          .bytes_per_query = (3 * row) + TopK::bytes(k) + sizeof(QuickVeto),
           .most_queries = most_in_block * job.threads(),
           .most_copies = job.threads()};
 }

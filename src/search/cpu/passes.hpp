@@ -6,7 +6,7 @@
 #include "core/top_k.hpp"
 #include "search/cpu/codes.hpp"
 #include "search/cpu/tree.hpp"
-#include "search/kernels.hpp"
+#include "search/cpu/vetoes.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
@@ -42,33 +42,6 @@ struct Split {
   int workers;
   int64_t blocks;
   int64_t slices = 1;
-};
-
-/// The vetoes of queries [first, end) of a task.
-class Vetoes {
- public:
-  Vetoes() = default;
-  Vetoes(const Task& task, int64_t first, int64_t end) {
-    const Batch& batch = task.batch;
-    if (!batch.has_vetoes()) return;
-    int64_t ids = 0;
-    for (int64_t q = first; q < end; ++q) ids += batch.excluded.size(task.query(q));
-    slots_.assign(ids * IdSet::slots_per_id, no_id);
-    int64_t* slots = slots_.data();
-    for (int64_t q = first; q < end; ++q) {
-      const int64_t query = task.query(q);
-      const IdSet set = vetoes_.emplace_back(batch.veto(query, slots)).excluded;
-      for (const int64_t id : batch.excluded.list(query)) set.slot_for(id) = id;
-      slots += set.size;
-    }
-  }
-
-  /// Null where there are none. They stay in place when this object is moved.
-  [[nodiscard]] const Veto* data() const { return vetoes_.empty() ? nullptr : vetoes_.data(); }
-
- private:
-  std::vector<int64_t> slots_;
-  std::vector<Veto> vetoes_;
 };
 
 /// The ids of `best` are rows.

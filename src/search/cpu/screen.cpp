@@ -69,12 +69,24 @@ void seed_threshold(const Meeting& meeting, const Dots& dots, int q) {
     least = std::min(least, dot);
     most = std::max(most, dot);
   }
-  int64_t low = least;  // k or more products reach this
+  const int64_t wanted = shortlist.k() + (block.vetoes != nullptr ? 2 : 0);
+  int64_t low = least;  // that many products reach this
   for (int64_t step = (most - low) / 2, left = 6; left > 0; step /= 2, --left) {
     const auto bar = static_cast<int>(low + step);
     int reaching = 0;
     for (const int dot : dots) reaching += dot >= bar ? 1 : 0;
-    low += reaching >= shortlist.k() ? step : 0;
+    low += reaching >= wanted ? step : 0;
+  }
+  if (block.vetoes != nullptr) {
+    int64_t allowed = 0;
+    for (int first = 0; first < group_rows; first += 64) {
+      const int64_t* rows = meeting.items.rows + (meeting.group * group_rows) + first;
+      for (auto bits = reaching_bits(dots + first, static_cast<int>(low)); bits != 0;
+           bits &= bits - 1) {
+        allowed += block.vetoes[q].forbids(rows[std::countr_zero(bits)]) ? 0 : 1;
+      }
+    }
+    if (allowed < shortlist.k()) return;
   }
   const GroupBound& group = meeting.items.groups[meeting.group];
   const QueryBound query = block.bound(q);
@@ -107,7 +119,7 @@ void offer_reaching(const Meeting& meeting, const Dots* dots,
   for (; passed != 0; passed &= passed - 1) {
     const int row = std::countr_zero(passed);
     const int q = queries[row];
-    if (block.thresholds[q] == -infinity && real[1] >> 63 != 0 && block.vetoes == nullptr &&
+    if (block.thresholds[q] == -infinity && real[1] >> 63 != 0 &&
         block.shortlists[q]->k() <= group_rows / 2) {
       seed_threshold(meeting, dots[row], q);
     }

@@ -6,6 +6,7 @@
 #include "search/cpu/amx.hpp"
 #include "search/cpu/codes.hpp"
 #include "search/cpu/shortlist.hpp"
+#include "search/cpu/vetoes.hpp"
 
 namespace ilk::knn {
 
@@ -34,7 +35,7 @@ struct QueryBlock {
 
   /// Adjacent, and followed by `spare_queries` more that may be read but are not used.
   const std::int32_t* codes = nullptr;
-  const Veto* vetoes = nullptr;
+  const QuickVeto* vetoes = nullptr;
   int count = 0;
   bool finished = false;  ///< no later group can serve any of the queries
   std::array<float, most> scales{}, inverse_scales{}, norms{}, errors{}, weights{}, floors{};

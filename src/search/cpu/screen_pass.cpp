@@ -21,7 +21,7 @@ int64_t least_capacity(int64_t items, int64_t k) {
 size_t query_bytes(const RowSet& items, int64_t k, int64_t capacity) {
   return Shortlist::most_bytes(k, capacity) +
          ((capacity + (capacity / 4) + 256) * rescoring_bytes) +
-         bytes_of<std::int32_t>(code_format(items.columns).query_words()) + 512;
+         bytes_of<std::int32_t>(code_format(items.columns).query_words()) + sizeof(QuickVeto) + 512;
 }
 
 int64_t capacity_within(size_t bytes, const RowSet& items, int64_t k) {

@@ -5,7 +5,7 @@
 
 #include "core/buffer.hpp"
 #include "core/top_k.hpp"
-#include "search/kernels.hpp"
+#include "search/cpu/vetoes.hpp"
 
 namespace ilk::knn {
 
@@ -41,7 +41,7 @@ struct TreeWalk {
   const double* query;
   int64_t k;
   double floor;
-  const Veto* veto;           ///< or null
+  const QuickVeto* veto;      ///< or null
   std::vector<Scored>& best;  ///< empty at first, and then in no order
 };
 

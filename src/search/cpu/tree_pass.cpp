@@ -36,7 +36,7 @@ class TreePass final : public Pass {
       double values[sum_lanes];
       widen(batch.queries, row, values);
       best.clear();
-      const Veto* veto = vetoes.data() != nullptr ? vetoes.data() + (q - first) : nullptr;
+      const QuickVeto* veto = vetoes.data() != nullptr ? vetoes.data() + (q - first) : nullptr;
       walk_tree(tree_, {values, batch.k, batch.floor(query), veto, best});
       write_results(batch, query, Metric::l2, best_of(best, batch.k, job_));
     }
@@ -51,7 +51,7 @@ class TreePass final : public Pass {
 
 Demand tree_demand(int64_t k, const Job& job) {
   return {.fixed_bytes = job.threads() * 2 * TopK::bytes(k),
-          .bytes_per_query = sizeof(Veto),
+          .bytes_per_query = 8,
           .most_queries = 8192 * job.threads()};
 }
 

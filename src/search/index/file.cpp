@@ -152,8 +152,7 @@ void write_snapshot(const Snapshot& snapshot, const Names* names, bool with_code
   for (const Piece& piece : snapshot.pieces) {
     const RowSet& items = piece.segment->items();
     const Labels labels = piece.segment->labels();
-    const auto live =
-        piece.removed ? visible_rows(piece.hidden(), items.rows) : std::vector<int64_t>();
+    const auto live = piece.removed ? piece.live_rows() : std::vector<int64_t>();
     std::vector<int64_t> picked = live;
     const auto ids_of = [&](int64_t first, int64_t count) {
       std::vector<int64_t> ids(count);

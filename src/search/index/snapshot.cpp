@@ -39,7 +39,7 @@ std::vector<int64_t> Snapshot::ids() const {
   for (const Piece& piece : pieces) {
     const Labels labels = piece.segment->labels();
     const int64_t before = std::ssize(all);
-    for (const int64_t row : visible_rows(piece.hidden(), piece.segment->items().rows)) {
+    for (const int64_t row : piece.live_rows()) {
       all.push_back(labels.of(row));
     }
     if (before > 0 && all[before - 1] > all[before]) {

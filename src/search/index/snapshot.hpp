@@ -15,6 +15,9 @@ struct Piece {
   std::shared_ptr<const std::vector<std::uint64_t>> removed{};
 
   [[nodiscard]] Mask hidden() const { return {removed ? removed->data() : nullptr, 0}; }
+  [[nodiscard]] std::vector<int64_t> live_rows() const {
+    return visible_rows(hidden(), segment->items().rows, live);
+  }
 };
 
 struct Snapshot {

@@ -128,7 +128,7 @@ void Update::rebuild(size_t first, size_t end) {
     void* place = static_cast<char*>(rows.data()) + (ids.size() * row_bytes(rows));
     const RowSet& items = piece.segment->items();
     const Labels labels = piece.segment->labels();
-    std::vector<int64_t> live = visible_rows(piece.hidden(), items.rows);
+    std::vector<int64_t> live = piece.live_rows();
     for (const int64_t row : live) ids.push_back(labels.of(row));
     copy_rows({.data = place, .device = Device::cpu(), .type = type},
               piece.removed ? items.pick(live) : items, job_);
