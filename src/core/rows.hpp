@@ -62,6 +62,17 @@ struct RowSet {
     return start;
   }
 
+  /// The same for the rows from `first`.
+  void rows_from(int64_t first, std::span<const void*> starts) const {
+    if (picked != nullptr || guard != nullptr) {
+      for (const void*& start : starts) start = row(first++);
+      return;
+    }
+    const auto* start = stored.row<char>(first);
+    const int64_t step = stored.row<char>(1) - stored.row<char>(0);
+    for (int64_t i = 0; i < std::ssize(starts); ++i) starts[i] = start + (i * step);
+  }
+
   [[nodiscard]] RowSet slice(int64_t first, int64_t count) const {
     RowSet part = *this;
     part.rows = count;

@@ -24,7 +24,8 @@ ILK_SHARED bool ranks_before(const Scored& a, const Scored& b) {
 /// The best k, or all if there are fewer, best first. It reorders `pairs`.
 std::span<Scored> best_of(std::span<Scored> pairs, int64_t k, Job& job);
 
-/// A reservoir of 2k pairs, halved when full, so an offer costs constant time whatever k is.
+/// For a small k, a sorted list. Otherwise a reservoir of 2k pairs, halved when full, so that an
+/// offer costs constant time.
 class TopK {
  public:
   /// Only keys above `floor` are taken.
@@ -39,30 +40,47 @@ class TopK {
 
   void offer(Scored pair) {
     if (!ranks_before(pair, last_)) return;
-    kept_.push_back(pair);
-    if (kept_.size() == 2 * k_) tighten();
+    if (k_ > most_sorted) {
+      kept_.push_back(pair);
+      if (kept_.size() == 2 * k_) tighten();
+      return;
+    }
+    if (kept_.size() < k_) kept_.emplace_back();
+    size_t place = kept_.size() - 1;
+    for (; place > 0 && ranks_before(pair, kept_[place - 1]); --place)
+      kept_[place] = kept_[place - 1];
+    kept_[place] = pair;
+    if (kept_.size() == k_) last_ = kept_.back();
+  }
+
+  /// What a pair must rank before.
+  [[nodiscard]] const Scored& last() const { return last_; }
+  /// Starts again, in the same memory.
+  void reset(double floor) {
+    kept_.clear();
+    last_ = {.key = floor, .id = INT64_MIN};
   }
 
   void merge(const TopK& other) {
     for (const Scored& pair : other.kept_) offer(pair);
   }
 
+  /// `best_of` those offered.
+  std::span<const Scored> sorted(Job& job) { return best_of(kept_, static_cast<int64_t>(k_), job); }
+
+ private:
+  static constexpr size_t most_sorted = 48;
+  static constexpr auto before = [](const Scored& a, const Scored& b) {
+    return ranks_before(a, b);
+  };
+
   /// Raises the threshold to the k-th best key.
   void tighten() {
-    if (kept_.size() < k_) return;
     std::nth_element(kept_.begin(), kept_.begin() + static_cast<int64_t>(k_) - 1, kept_.end(),
                      before);
     kept_.resize(k_);
     last_ = kept_.back();
   }
-
-  /// `best_of` those offered.
-  std::span<const Scored> sorted(Job& job) { return best_of(kept_, static_cast<int64_t>(k_), job); }
-
- private:
-  static constexpr auto before = [](const Scored& a, const Scored& b) {
-    return ranks_before(a, b);
-  };
 
   size_t k_;
   std::vector<Scored> kept_;

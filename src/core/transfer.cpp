@@ -19,11 +19,15 @@ const char* offset(const void* start, size_t bytes) {
   return static_cast<const char*>(start) + bytes;
 }
 
+/// This many threads fill a GPU's bus. More would only pin more memory.
+constexpr int most_channels = 8;
+
 /// Runs `move(first, count)` over `units` of `each` bytes, on as many threads as that repays.
-void in_pieces(int64_t units, size_t each, Job& job,
+void in_pieces(int64_t units, size_t each, bool through_channels, Job& job,
                const std::function<void(int64_t, int64_t)>& move) {
   const size_t bytes = units * each;
-  const int workers = job.workers_for(static_cast<double>(bytes) / 8);
+  const int workers = std::min(job.workers_for(static_cast<double>(bytes) / 8),
+                               through_channels ? most_channels : job.threads());
   const size_t piece_bytes = std::clamp<size_t>(bytes / workers, small_copy / 2, channel_bytes);
   const auto piece = static_cast<int64_t>(std::max<size_t>(piece_bytes / each, 1));
   job.for_each(ceil_div(units, piece), workers, [&](int64_t task, int /*worker*/) {
@@ -107,7 +111,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
               MatrixView(from, ElementType::uint8, static_cast<int64_t>(bytes), 1), job);
     return;
   }
-  in_pieces(static_cast<int64_t>(bytes), 1, job, [&](int64_t first, int64_t count) {
+  in_pieces(static_cast<int64_t>(bytes), 1, true, job, [&](int64_t first, int64_t count) {
     const std::shared_ptr<Channel> channel = cuda.channel(gpu.index, count);
     channel->copy(channel->pinned(), offset(from, first), count);
     std::memcpy(offset(to, first), channel->pinned(), count);
@@ -117,7 +121,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
 void fill_rows(const Destination& to, int64_t rows, int64_t columns, const Fill& fill, Job& job) {
   const size_t width = columns * size_of(to.type);
   if (rows == 0 || width == 0) return;
-  in_pieces(rows, width, job, [&](int64_t first, int64_t count) {
+  in_pieces(rows, width, to.device.is_cuda(), job, [&](int64_t first, int64_t count) {
     if (!to.device.is_cuda()) return fill(offset(to.data, first * width), first, count);
     const std::shared_ptr<Channel> channel = cuda_plugin().channel(to.device.index, count * width);
     fill(channel->pinned(), first, count);
@@ -134,7 +138,8 @@ void copy_rows(const Destination& to, const RowSet& from, Job& job) {
   } else if (to.device.is_cuda() && from.packed() && to.type == from.type() &&
              cuda_plugin().is_pinned(from.stored.data)) {
     const std::shared_ptr<Channel> channel = cuda_plugin().channel(to.device.index, 0);
-    constexpr size_t piece = size_t{1} << 30;
+    // Other copies wait behind each piece.
+    constexpr size_t piece = size_t{16} << 20;
     for (size_t first = 0; first < from.bytes(); first += piece, job.advance()) {
       channel->copy(offset(to.data, first), offset(from.stored.data, first),
                     std::min(piece, from.bytes() - first));

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t queries_that_repay_codes = 128;
 
 /// Small enough that the first tile arrives soon, and large enough to dwarf what each tile costs.
-constexpr size_t ample_tile_bytes = size_t{256} << 20;
+size_t ample_tile_bytes(Device device) { return size_t{device.is_cuda() ? 1024U : 256U} << 20; }
 
 int64_t least_tile_rows(const RowSet& items) {
   return std::max<int64_t>(1, static_cast<int64_t>((size_t{32} << 10) / row_bytes(items.stored)));
@@ -69,7 +69,7 @@ int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const 
   const size_t row = row_bytes(items.stored);
   const size_t code = repays_codes() ? code_bytes_per_row(items, device, metric_, job_) : 0;
   // Every tile costs each query a little, so many queries want them large.
-  const size_t ample = std::max(ample_tile_bytes, static_cast<size_t>(queries()) << 16);
+  const size_t ample = std::max(ample_tile_bytes(device), static_cast<size_t>(queries()) << 16);
   const int64_t wanted =
       buffers > 0 ? std::min(items.rows, static_cast<int64_t>(ample / row)) : items.rows;
   const int64_t k = collector_.k_for(items.rows);

@@ -67,8 +67,7 @@ struct RowQuery {
   double threshold;
 };
 
-/// Says for each of up to `key_run` plain float32 rows whether its key may reach the threshold.
-void screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows,
-                 int* passes);
+/// A bit for each of up to `key_run` plain float32 rows whose key may reach the threshold.
+std::uint64_t screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows);
 
 }  // namespace ilk::knn

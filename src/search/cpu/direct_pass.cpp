@@ -1,4 +1,6 @@
 // A pass over the stored rows: through a float32 screen while that filters, else all in float64.
+#include <bit>
+
 #include "core/elements.hpp"
 #include "search/cpu/direct.hpp"
 #include "search/cpu/passes.hpp"
@@ -83,27 +85,26 @@ class Scan {
     const void* pointers[key_run];
     for (; first < end; first += step) {
       const std::span rows(pointers, std::min(step, end - first));
-      for (int64_t r = 0; r < std::ssize(rows); ++r) rows[r] = items_.row(first + r);
+      items_.rows_from(first, rows);
       for (int64_t q = 0; q < block_.queries; ++q) take_run(q, first, rows);
     }
   }
 
   void take_run(int64_t q, int64_t first, std::span<const void* const> rows) {
-    int passes[key_run];
     const int64_t columns = items_.columns;
-    if (narrowed_.empty() || block_.thresholds[q] == -infinity) {
-      std::fill_n(passes, rows.size(), 1);
-    } else {
-      screen_rows(block_.metric,
-                  {&narrowed_[q * columns], columns, block_.norms[q], block_.thresholds[q]}, rows,
-                  passes);
+    const bool open = block_.thresholds[q] == -infinity;
+    std::uint64_t passing = ~std::uint64_t{0} >> (64 - rows.size());
+    if (!narrowed_.empty() && !open) {
+      passing = screen_rows(
+          block_.metric, {&narrowed_[q * columns], columns, block_.norms[q], block_.thresholds[q]},
+          rows);
     }
     const void* survivors[key_run];
     int64_t numbers[key_run];
     size_t count = 0;
-    for (int64_t r = 0; r < std::ssize(rows); count += passes[r++]) {
-      survivors[count] = rows[r];
-      numbers[count] = first + r;
+    for (; passing != 0; passing &= passing - 1, ++count) {
+      survivors[count] = rows[std::countr_zero(passing)];
+      numbers[count] = first + std::countr_zero(passing);
     }
     if (count == 0) return;
     double keys[key_run];

@@ -18,6 +18,23 @@ using Floats = hn::CappedTag<float, 8>;
 constexpr int lanes = hn::MaxLanes(Floats());
 constexpr size_t together = 4;
 
+HWY_INLINE void store_totals(const hn::Vec<Floats> (&sums)[together], float* totals) {
+#if HWY_TARGET == HWY_SCALAR
+  for (size_t r = 0; r < together; ++r) totals[r] = hn::GetLane(sums[r]);
+#else
+  const auto fold = [](auto a, auto b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(Floats(), a, b), hn::InterleaveUpper(Floats(), a, b));
+  };
+  const auto blocks = fold(fold(sums[0], sums[2]), fold(sums[1], sums[3]));
+#if HWY_MAX_BYTES >= 32
+  const hn::Half<Floats> half;
+  hn::StoreU(hn::Add(hn::LowerHalf(half, blocks), hn::UpperHalf(half, blocks)), half, totals);
+#else
+  hn::StoreU(blocks, Floats(), totals);
+#endif
+#endif
+}
+
 /// Sums rows [first, first + `together`), of which those past the end repeat the last.
 template <Metric Kind>
 HWY_INLINE void sum_rows(const float* query, int64_t dimensions, std::span<const void* const> all,
@@ -51,15 +68,12 @@ HWY_INLINE void sum_rows(const float* query, int64_t dimensions, std::span<const
     add(dimensions - lanes,
         [&](auto values) HWY_ATTR { return hn::IfThenZeroElse(added, values); });
   }
-#pragma GCC unroll 4
-  for (size_t r = 0; r < together; ++r) {
-    sums[first + r] = hn::GetLane(hn::SumOfLanes(Floats(), sum[r]));
-    squares[first + r] = Kind == Metric::l2 ? 1 : hn::GetLane(hn::SumOfLanes(Floats(), square[r]));
-  }
+  store_totals(sum, sums + first);
+  if (Kind != Metric::l2) store_totals(square, squares + first);
 }
 
 template <Metric Kind>
-void screen_rows_as(const RowQuery& query, std::span<const void* const> rows, int* passes) {
+std::uint64_t screen_rows_as(const RowQuery& query, std::span<const void* const> rows) {
   float sums[key_run];
   float squares[key_run];
   for (size_t first = 0; first < rows.size(); first += together) {
@@ -68,19 +82,27 @@ void screen_rows_as(const RowQuery& query, std::span<const void* const> rows, in
   // These norms are float32 sums too. Counting each term twice covers their error, unless they are
   // so small that underflow matters. Any sum that is not finite passes.
   const RowQuery own = query;
+  int passes[key_run];
+  int any = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const bool reaches = float_sum_may_reach(Kind, false, sums[i], own.norm, std::sqrt(squares[i]),
+    const float norm = Kind == Metric::l2 ? 1 : std::sqrt(squares[i]);
+    const bool reaches = float_sum_may_reach(Kind, false, sums[i], own.norm, norm,
                                              2 * own.dimensions, own.threshold);
-    passes[i] = static_cast<int>(reaches) | static_cast<int>(!(squares[i] > 0x1p-80F)) |
-                static_cast<int>(squares[i] == infinity);
+    passes[i] = static_cast<int>(reaches) | static_cast<int>(!(norm > 0x1p-40F)) |
+                static_cast<int>(norm == infinity);
+    any |= passes[i];
   }
+  static_assert(key_run <= 64);
+  std::uint64_t passing = 0;
+  for (size_t i = 0; i < rows.size() && any != 0; ++i)
+    passing |= static_cast<std::uint64_t>(passes[i]) << i;
+  return passing;
 }
 
-void screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows,
-                 int* passes) {
-  if (metric == Metric::ip) return screen_rows_as<Metric::ip>(query, rows, passes);
-  if (metric == Metric::l2) return screen_rows_as<Metric::l2>(query, rows, passes);
-  screen_rows_as<Metric::cosine>(query, rows, passes);
+std::uint64_t screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows) {
+  if (metric == Metric::ip) return screen_rows_as<Metric::ip>(query, rows);
+  if (metric == Metric::l2) return screen_rows_as<Metric::l2>(query, rows);
+  return screen_rows_as<Metric::cosine>(query, rows);
 }
 
 }  // namespace
@@ -92,9 +114,8 @@ namespace ilk::knn {
 
 HWY_EXPORT(screen_rows);
 
-void screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows,
-                 int* passes) {
-  HWY_DYNAMIC_DISPATCH(screen_rows)(metric, query, rows, passes);
+std::uint64_t screen_rows(Metric metric, const RowQuery& query, std::span<const void* const> rows) {
+  return HWY_DYNAMIC_DISPATCH(screen_rows)(metric, query, rows);
 }
 
 }  // namespace ilk::knn

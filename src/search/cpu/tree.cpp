@@ -123,8 +123,8 @@ bool Tree::prunes_well(const RowSet& items) const {
   for (int64_t trial = 0; trial < trials; ++trial) {
     double query[sum_lanes];
     widen(items.stored, items.row(trial * (items.rows / trials)), query);
-    std::vector<Scored> best;
-    read += walk_tree(*this, {query, 10, -infinity, nullptr, best});
+    TopK best(10);
+    read += walk_tree(*this, {query, nullptr, best});
   }
   // In nanoseconds, as measured.
   return read * (50 + (18 * dimensions)) / trials < 2000 + (items.rows * (dimensions + 16) / 160);

@@ -39,10 +39,8 @@ struct Tree {
 /// One query's walk through a tree.
 struct TreeWalk {
   const double* query;
-  int64_t k;
-  double floor;
-  const QuickVeto* veto;      ///< or null
-  std::vector<Scored>& best;  ///< empty at first, and then in no order
+  const QuickVeto* veto;  ///< or null
+  TopK& best;
 };
 
 /// Returns how many leaves it read.

@@ -27,7 +27,7 @@ class TreePass final : public Pass {
   void answer(int64_t first, int64_t end) {
     const Batch& batch = task_.batch;
     const Vetoes vetoes(task_, first, end);
-    std::vector<Scored> best;
+    TopK best(batch.k);
     for (int64_t q = first; q < end; ++q, job_.advance()) {
       const int64_t query = task_.query(q);
       const void* row = batch.queries.row(query);
@@ -35,10 +35,10 @@ class TreePass final : public Pass {
       checked_norms(batch.queries, {&row, 1}, &norm);
       double values[sum_lanes];
       widen(batch.queries, row, values);
-      best.clear();
+      best.reset(batch.floor(query));
       const QuickVeto* veto = vetoes.data() != nullptr ? vetoes.data() + (q - first) : nullptr;
-      walk_tree(tree_, {values, batch.k, batch.floor(query), veto, best});
-      write_results(batch, query, Metric::l2, best_of(best, batch.k, job_));
+      walk_tree(tree_, {values, veto, best});
+      write_results(batch, query, Metric::l2, best.sorted(job_));
     }
   }
 

@@ -18,7 +18,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 class Walker {
  public:
   Walker(const Tree& tree, const TreeWalk& walk) : tree_(tree), walk_(walk) {
-    set_last({.key = walk.floor, .id = INT64_MIN});
+    set_last(walk.best.last());
   }
 
   /// `squares` is `box_squares` of the node.
@@ -76,27 +76,8 @@ class Walker {
   void offer(Scored pair) {
     if (!ranks_before(pair, last_) || (walk_.veto != nullptr && walk_.veto->forbids(pair.id)))
       return;
-    std::vector<Scored>& best = walk_.best;
-    const auto before = [](const Scored& a, const Scored& b) { return ranks_before(a, b); };
-    // A short list is kept sorted, and a long one as a heap.
-    if (walk_.k <= 48) {
-      if (std::ssize(best) < walk_.k) best.emplace_back();
-      size_t place = best.size() - 1;
-      for (; place > 0 && before(pair, best[place - 1]); --place) best[place] = best[place - 1];
-      best[place] = pair;
-      if (std::ssize(best) == walk_.k) set_last(best.back());
-      return;
-    }
-    if (std::ssize(best) == walk_.k) {
-      std::ranges::pop_heap(best, before);
-      best.back() = pair;
-      std::ranges::push_heap(best, before);
-    } else {
-      best.push_back(pair);
-      if (std::ssize(best) < walk_.k) return;
-      std::ranges::make_heap(best, before);
-    }
-    set_last(best.front());
+    walk_.best.offer(pair);
+    set_last(walk_.best.last());
   }
 
   void read_leaf(int64_t leaf) {
