@@ -28,7 +28,7 @@ else()
   include(CMakePackageConfigHelpers)
   set(package_dir ${ilk_library_dir}/cmake/ilk)
   install(EXPORT ilk NAMESPACE ilk:: FILE ilkConfig.cmake DESTINATION ${package_dir})
-  write_basic_package_version_file(ilkConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(ilkConfigVersion.cmake COMPATIBILITY SameMajorVersion)
   install(FILES ${PROJECT_BINARY_DIR}/ilkConfigVersion.cmake DESTINATION ${package_dir})
 endif()
 

@@ -134,7 +134,7 @@ class Index {
   /// Maps the file, which must not be changed in place while the index lives. Each part is checked
   /// against its checksum when it is first used, so a search may be what reports damage.
   static Index load(const std::filesystem::path& path, const Resources& resources = {});
-  /// The same bytes, handed to `write` in order, and an index made from a copy of them.
+  /// Such a file without its codes, handed to `write` in order; and an index made from a copy.
   void serialise(const std::function<void(std::string_view)>& write,
                  const Resources* resources = nullptr) const;
   static Index deserialise(std::string_view bytes, const Resources& resources = {});

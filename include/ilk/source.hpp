@@ -49,7 +49,8 @@ class RowSource {
   /// Writes rows [first, first + count). Many threads call this at once.
   virtual void read_at(void* to, std::int64_t first, std::int64_t count) const;
 
-  /// The names of the rows that have been read, or null if the rows have none.
+  /// The names of the rows that have been read, or null if the rows have none. A search calls its
+  /// sink between reads, so the sink may use them.
   [[nodiscard]] virtual const Names* names() const { return nullptr; }
   /// What a message calls a row that has been read, such as "part-2.npy: row 7". Empty lets the job
   /// say "items: row 7".

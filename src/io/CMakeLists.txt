@@ -1,10 +1,8 @@
-target_sources(ilk PRIVATE container.cpp spill.cpp
-  array.cpp bin.cpp cells.cpp csv.cpp csv_layout.cpp csv_names.cpp
-                           csv_vectors.cpp decoder.cpp descriptor.cpp detect.cpp file_rows.cpp
-                           format.cpp id_list.cpp lines.cpp load.cpp npy.cpp output_file.cpp
-                           paths.cpp progress_bar.cpp quoting.cpp records.cpp result_array.cpp
-                           result_text.cpp result_writer.cpp safetensors.cpp source.cpp
-                           vecs.cpp words.cpp)
+target_sources(ilk PRIVATE
+  array.cpp bin.cpp cells.cpp container.cpp csv.cpp csv_layout.cpp csv_names.cpp csv_vectors.cpp
+  decoder.cpp descriptor.cpp detect.cpp file_rows.cpp format.cpp id_list.cpp lines.cpp load.cpp
+  npy.cpp output_file.cpp paths.cpp progress_bar.cpp quoting.cpp records.cpp result_array.cpp
+  result_text.cpp result_writer.cpp safetensors.cpp source.cpp spill.cpp vecs.cpp words.cpp)
 target_link_libraries(ilk PRIVATE simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd)
 # xxHash is used as a header alone.
 target_include_directories(ilk SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
