@@ -73,7 +73,8 @@ def _generated(rows: int, columns: int, kind: Any, queries: Any, threads: int) -
 
 def stream(settings: Settings) -> bool:
     """Comes first, since memory that ilk has kept from earlier jobs would hide its peak."""
-    limit, exact = 2 << 30, []
+    limit = 2 << 30
+    exact: list[bool] = []
     table = Table("Items four times the GPU memory limit of 2 GB, and 1,000 queries")
     for dimensions in 768, 128:
         queries = synthetic.gaussian(Shape(1, 1000, dimensions))[1]

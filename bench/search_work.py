@@ -114,7 +114,7 @@ def recommend(settings: Settings) -> bool:
 
 def estimator(settings: Settings) -> bool:
     table, exact = Table("NearestNeighbors(10): fit, then kneighbors"), []
-    cases = [(d, np.float64, "auto") for d in (2, 3, 4, 6, 8, 12, 16)]
+    cases: list[tuple[int, Any, str]] = [(d, np.float64, "auto") for d in (2, 3, 4, 6, 8, 12, 16)]
     cases += [(d, kind, "brute") for d in (32, 128, 768) for kind in (np.float32, np.float64)]
     for dimensions, kind, algorithm in cases:
         shape = Shape(settings.items, settings.queries * (10 if dimensions < 8 else 2), dimensions)
@@ -123,7 +123,11 @@ def estimator(settings: Settings) -> bool:
         def use(model: Any, items: Any = items, queries: Any = queries) -> Any:
             return model.fit(items).kneighbors(queries)[1]
 
-        options = {"n_neighbors": 10, "algorithm": algorithm, "n_jobs": settings.threads}
+        options: dict[str, Any] = {
+            "n_neighbors": 10,
+            "algorithm": algorithm,
+            "n_jobs": settings.threads,
+        }
         own, other = race(
             {
                 "ilk": partial(use, ilk.sklearn.NearestNeighbors(**options)),
@@ -183,7 +187,11 @@ def stream(settings: Settings) -> bool:
 
 
 def _after(first: Callable[[], None], call: Callable[[], Any]) -> Callable[[], Any]:
-    return lambda: (first(), call())[1]
+    def both() -> Any:
+        first()
+        return call()
+
+    return both
 
 
 def _evict(path: Path) -> None:

@@ -18,8 +18,8 @@ std::string_view text_of(nb::handle bytes) {
 
 }  // namespace
 
-BatchSource::BatchSource(nb::iterator batches, std::int64_t expected_rows)
-    : batches_(std::move(batches)), expected_rows_(expected_rows) {
+BatchSource::BatchSource(nb::iterator batches, std::int64_t expected_rows, bool of_files)
+    : batches_(std::move(batches)), expected_rows_(expected_rows), of_files_(of_files) {
   fetch();
   type_ = unread_.type;
   columns_ = unread_.columns;

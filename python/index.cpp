@@ -90,9 +90,10 @@ void remove(HeldIndex& self, const HostIds& ids, const Settings& settings) {
   self.index.remove(span_of(ids), &settings.resources);
 }
 
-void save(const HeldIndex& self, const Path& path, const Settings& settings) {
+void save(const HeldIndex& self, const Path& path, const std::vector<Path>& inputs,
+          const Settings& settings) {
   const Call call(settings);
-  self.index.save(path, &settings.resources);
+  self.index.save(path, &settings.resources, inputs);
 }
 
 void verify(const HeldIndex& self, const Settings& settings) {

@@ -28,8 +28,9 @@ std::unique_ptr<RowSource> open_files(const std::vector<std::filesystem::path>& 
   return run(settings, [&] { return open_rows(paths, options); });
 }
 
-std::unique_ptr<RowSource> open_batches(nb::iterator batches, std::int64_t expected_rows) {
-  return std::make_unique<BatchSource>(std::move(batches), expected_rows);
+std::unique_ptr<RowSource> open_batches(nb::iterator batches, std::int64_t expected_rows,
+                                        bool of_files) {
+  return std::make_unique<BatchSource>(std::move(batches), expected_rows, of_files);
 }
 
 }  // namespace
@@ -37,6 +38,7 @@ std::unique_ptr<RowSource> open_batches(nb::iterator batches, std::int64_t expec
 void bind_io(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<RowSource>(module, "RowSource")
+      .def("rows", &RowSource::rows)
       .def("load",
            [](RowSource& self, const Settings& settings) {
              return to_numpy(run(settings, [&] { return load(self, settings.resources); }));

@@ -129,8 +129,10 @@ class Index {
   /// A copy of these items' vectors in host memory, of `type()`.
   [[nodiscard]] Matrix vectors(std::span<const std::int64_t> ids) const;
 
-  /// The file appears whole or not at all. It may replace the one that this index was loaded from.
-  void save(const std::filesystem::path& path, const Resources* resources = nullptr) const;
+  /// The file appears whole or not at all. It may replace the one that this index was loaded from,
+  /// but none of `inputs`.
+  void save(const std::filesystem::path& path, const Resources* resources = nullptr,
+            std::span<const std::filesystem::path> inputs = {}) const;
   /// Maps the file, which must not be changed in place while the index lives. Each part is checked
   /// against its checksum when it is first used, so a search may be what reports damage.
   static Index load(const std::filesystem::path& path, const Resources& resources = {});

@@ -11,7 +11,8 @@
 
 namespace ilk {
 
-/// A name for each row, such as a word or the cell of an id column. Names are bytes, and may repeat.
+/// A name for each row, such as a word or the cell of an id column. Names are bytes, and may
+/// repeat.
 struct Names {
   std::string bytes;
   std::vector<std::int64_t> ends;  ///< of each name in `bytes`
@@ -41,6 +42,8 @@ class RowSource {
   virtual std::int64_t read(void* to, std::int64_t count) = 0;
   /// How far `read` has come, from 0 to 1, if that is known. Called between reads.
   [[nodiscard]] virtual std::optional<double> share_read() const { return {}; }
+  /// With `false`, only the job's own thread reads, and reading does not overlap other work.
+  [[nodiscard]] virtual bool allows_other_threads() const { return true; }
   /// Called from another thread when the job has failed: a `read` that waits should now throw.
   virtual void cancel() {}
 

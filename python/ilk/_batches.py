@@ -76,6 +76,6 @@ def _uniform(parts: list[Part]) -> Iterator[tuple[object, list[bytes] | None, by
         yield to_core(empty), None, None
 
 
-def source_of(parts: list[Part]) -> _core.RowSource:
-    """Read the first batch now. The rest may be read from another thread."""
-    return _core.open_batches(_uniform(parts), sum(part.rows for part in parts))
+def source_of(parts: list[Part], *, of_files: bool = True) -> _core.RowSource:
+    """Read the first batch now. The rest, if they are of files, may be read from another thread."""
+    return _core.open_batches(_uniform(parts), sum(part.rows for part in parts), of_files)

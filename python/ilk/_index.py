@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 import pickle
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
@@ -54,6 +55,13 @@ def _on_stream(settings: _core.Settings, rows: Input) -> _core.Settings:
     return settings.on_stream(rows.stream) if rows.stream else settings
 
 
+def _files_of(items: Any, rows: Input) -> tuple[str, ...]:
+    """The files that `items` come from, which an index must not be saved over."""
+    if isinstance(items, np.memmap) and items.filename:
+        return (str(items.filename),)
+    return tuple(map(os.path.abspath, rows.paths)) if isinstance(rows, Stream) else ()
+
+
 def _own_ids(ids: Any) -> Ids | None:
     return None if ids is None else ids_of(ids)[0]
 
@@ -81,10 +89,12 @@ class Index:
         exported, settings = rows.export(rows.stream), _on_stream(settings, rows)
         core = _core.Index.build(exported, str(metric), bool(copy), _own_ids(ids), settings)
         self._adopt(core, options)
+        self._inputs = _files_of(items, rows)
 
     def _adopt(self, core: _core.Index, options: Options) -> Self:
         self._core, self._stored = core, _Stored(core)
         self._options, self._settings = options, settings_of(options)
+        self._inputs = ()
         self._names: NDArray[np.object_] | None = None
         return self
 
@@ -195,7 +205,7 @@ class Index:
 
     def save(self, path: Path, **limits: Unpack[Limits]) -> None:
         """Write a file for `Index.load`. It appears whole or not at all."""
-        self._core.save(path, self._settings_for(limits))
+        self._core.save(path, self._inputs, self._settings_for(limits))
 
     @classmethod
     def load(cls, path: Path, **options: Unpack[Options]) -> Self:
@@ -209,7 +219,7 @@ class Index:
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         data = self._core.serialise(self._settings)
         options = {name: value for name, value in self._options.items() if not callable(value)}
-        ours = ("_core", "_stored", "_options", "_settings", "_names")
+        ours = ("_core", "_stored", "_options", "_settings", "_inputs", "_names")
         return (
             _unpickle,
             (type(self), pickle.PickleBuffer(data) if int(protocol) >= 5 else data, options),
@@ -284,8 +294,6 @@ def write_index(
     """
     settings = settings_of(options)
     rows = input_of(items, "items", settings)
-    inputs = rows.paths if isinstance(rows, Stream) else ()
-    if isinstance(items, np.memmap) and items.filename:
-        inputs = (str(items.filename),)
+    inputs = _files_of(items, rows)
     exported, settings = rows.export(rows.stream), _on_stream(settings, rows)
     return _core.write_index(exported, path, str(metric), _own_ids(ids), inputs, settings)

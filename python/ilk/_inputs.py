@@ -35,10 +35,12 @@ class Input:
 
     def check_mask(self, length: int, name: str) -> None:
         """Refuse a boolean mask over these items that cannot be meant for them."""
-        if self.count() not in (None, length):
-            raise ValueError(
-                f"{name}: the mask has {length} entries, but there are {self.count()} items"
-            )
+        _check_mask(length, self.count(), name)
+
+
+def _check_mask(length: int, items: int | None, name: str) -> None:
+    if items not in (None, length):
+        raise ValueError(f"{name}: the mask has {length} entries, but there are {items} items")
 
 
 def name_array(names: list[str | None] | None) -> NDArray[np.object_] | None:
@@ -85,6 +87,9 @@ class Stream(Input):
 
     def export(self, stream: int) -> object:
         return self.source
+
+    def check_mask(self, length: int, name: str) -> None:
+        _check_mask(length, self.source.rows(), name)
 
     def names(self, rows: NDArray[np.int64] | None = None) -> NDArray[np.object_] | None:
         return name_array(self.source.names(rows))

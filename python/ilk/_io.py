@@ -138,7 +138,7 @@ def _stream_of(given: Any, role: str, settings: _core.Settings) -> Stream | None
         return Stream(source_of([part]), (given.file.filename,))
     whole = isinstance(given, Sequence) or hasattr(given, "shape") or hasattr(given, "__array__")
     if getattr(first, "ndim", 0) == 2 or (isinstance(given, Iterable) and not whole):
-        return Stream(source_of([Part(role, map(Batch, given))]))
+        return Stream(source_of([Part(role, map(Batch, given))], of_files=False))
     return None
 
 
@@ -153,7 +153,7 @@ def input_of(given: Any, role: str, settings: _core.Settings) -> Input:
 
 
 def load(
-    paths: Path | Iterable[Path] | Source,
+    path: Path | Iterable[Path] | Source,
     *,
     names: bool = False,
     threads: int | None = None,
@@ -166,7 +166,7 @@ def load(
     The other keywords are those of `ilk.open` and `ilk.search`.
     """
     settings = settings_of({"threads": threads, "progress": progress})
-    source = paths if isinstance(paths, Source) else open(paths)
+    source = path if isinstance(path, Source) else open(path)
     stream = Stream(_open_files(dataclasses.replace(source, **layout), "items", settings))
     rows = from_core(stream.source.load(settings))
     return (rows, stream.names()) if names else rows

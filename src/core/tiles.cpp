@@ -70,7 +70,7 @@ void for_each_tile(const Feed& feed, int64_t first, int64_t tile_rows, Device de
   Job reader(silent);
   Tile tile = read(buffers[0], first, job);
   for (int turn = 1; tile.rows.rows == tile_rows && tile.first + tile_rows < end; turn ^= 1) {
-    const bool ahead = job.threads() > 1;
+    const bool ahead = job.threads() > 1 && feed.allows_other_threads();
     std::future<Tile> next = std::async(ahead ? std::launch::async : std::launch::deferred, read,
                                         std::cref(buffers[turn]), tile.first + tile_rows,
                                         std::ref(ahead ? reader : job));

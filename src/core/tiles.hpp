@@ -28,6 +28,9 @@ class Feed {
 
   /// Copies up to `count` rows from `first`, and returns their number.
   int64_t read(const Destination& to, int64_t first, int64_t count, Job& job) const;
+  [[nodiscard]] bool allows_other_threads() const {
+    return source_ == nullptr || source_->allows_other_threads();
+  }
   void cancel() const;
 
  private:

@@ -153,8 +153,10 @@ bool Container::recognises(const std::filesystem::path& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
   std::string start(magic.size(), '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == magic;
+  return starts_one(start);
 }
+
+bool Container::starts_one(std::string_view bytes) { return bytes.starts_with(magic); }
 
 std::string_view Container::section(Extent extent) const {
   if (extent.offset % alignment != 0 || extent.offset > body_.size() ||

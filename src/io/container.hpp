@@ -60,6 +60,7 @@ class Container final : public Guard {
                                               const FileKind& kind, Job& job);
   /// Whether `path` is a regular file that starts as a container of any kind does.
   static bool recognises(const std::filesystem::path& path);
+  static bool starts_one(std::string_view bytes);
 
   [[nodiscard]] std::string_view directory() const { return directory_; }
   /// Its bytes are not yet checked.

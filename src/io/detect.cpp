@@ -55,6 +55,9 @@ void refuse_foreign(Source& source, const std::filesystem::path& path, std::stri
         "this is a saved index, not a file of vectors: give it alone as the items of a search "
         "(ilk.Index.load in Python)");
   }
+  if (Container::starts_one(start)) {
+    source.refuse("this is a saved index, which is mapped: give it as a plain, unpacked file");
+  }
   if (is_foreign(suffix)) {
     source.refuse(fmt::format(
         "ilk does not read .{} files: convert it to npy or csv, or name its format if the suffix "

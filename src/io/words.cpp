@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include "io/cells.hpp"
@@ -251,7 +252,12 @@ bool is_glove(Source& source) {
     return count == columns && !cells && !quoted && !bare.empty() && !parse_number(bare) &&
            !(resembles_number(bare) && bare.find('.') != npos) && !bare.starts_with('[');
   };
-  return 2 * std::ranges::count_if(lines, starts_with_word) > std::ssize(lines);
+  // A vocabulary has each word once, unlike a column with gaps such as NA.
+  std::set<std::string_view> words;
+  for (const std::string_view line : lines) {
+    if (starts_with_word(line)) words.insert(word_and_count(line).first);
+  }
+  return 2 * words.size() > lines.size();
 }
 
 std::unique_ptr<RowSource> open_word2vec(Source& source, ElementType text_type, Names& names) {

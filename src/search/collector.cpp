@@ -106,11 +106,11 @@ void BestCollector::merge(const SearchOutput& best, int64_t first, const Batch& 
   });
 }
 
-void BestCollector::take(const Searcher& searcher, Batch batch, Job& job) {
+void BestCollector::take(const Searcher& searcher, Batch batch, int64_t first, Job& job) {
   batch.k = k_for(searcher.rows());
-  std::vector<double> floors(started_ || floor_ > -infinity ? queries_ : 0, floor_);
+  std::vector<double> floors(started_ || floor_ > -infinity ? batch.queries.rows : 0, floor_);
   batch.floors = floors.empty() ? nullptr : floors.data();
-  if (!started_ && batch.k == k_) {
+  if (!started_ && batch.k == k_ && batch.queries.rows == queries_) {
     batch.output = output_;
     searcher.search(batch, job);
     started_ = true;
@@ -119,11 +119,11 @@ void BestCollector::take(const Searcher& searcher, Batch batch, Job& job) {
   const SearchOutput best = host_table(job);
   for (int64_t q = 0; q < std::ssize(floors); ++q) {
     // A later part may hold a lower id, which wins a tie.
-    const int64_t last = ((q + 1) * k_) - 1;
+    const int64_t last = ((first + q + 1) * k_) - 1;
     if (best.ids[last] != no_id) floors[q] = just_below(score_of(metric_, best.scores[last]));
   }
   search_in_steps(searcher, batch, job,
-                  [&](int64_t first, const Batch& found) { merge(best, first, found, job); });
+                  [&](int64_t from, const Batch& found) { merge(best, first + from, found, job); });
 }
 
 void BestCollector::finish(Job& job) {
@@ -147,19 +147,20 @@ int64_t RangeCollector::k_for(int64_t rows) const {
 }
 
 std::vector<int64_t> RangeCollector::take_top(const Searcher& searcher, const Batch& batch,
-                                              std::span<const int64_t> numbers, Job& job) {
+                                              int64_t first, std::span<const int64_t> numbers,
+                                              Job& job) {
   std::vector<int64_t> full;
   const auto is_full = [&](const Batch& found, int64_t q) {
     return found.k < searcher.rows() && found.output.ids[((q + 1) * found.k) - 1] != no_id;
   };
-  search_in_steps(searcher, batch, job, [&](int64_t first, const Batch& found) {
+  search_in_steps(searcher, batch, job, [&](int64_t step, const Batch& found) {
     std::atomic<int64_t> added = 0;
     in_parallel(found.queries.rows, 200, job, [&](int64_t from, int64_t end) {
       std::vector<Scored> fresh;
       std::vector<Scored> both;
       for (int64_t q = from; q < end; ++q) {
         if (is_full(found, q) || found.output.ids[q * found.k] == no_id) continue;
-        std::vector<Scored>& kept = found_[numbers[first + q]];
+        std::vector<Scored>& kept = found_[first + numbers[step + q]];
         read_row(found.output, q, found.k, metric_, fresh);
         unite(kept, fresh, both);
         added += std::ssize(both) - std::ssize(kept);
@@ -169,25 +170,37 @@ std::vector<int64_t> RangeCollector::take_top(const Searcher& searcher, const Ba
     results_ += added;
     if (results_ > most_results_) throw TooManyResults();
     for (int64_t q = 0; q < found.queries.rows; ++q) {
-      if (is_full(found, q)) full.push_back(numbers[first + q]);
+      if (is_full(found, q)) full.push_back(numbers[step + q]);
     }
   });
   return full;
 }
 
-void RangeCollector::take(const Searcher& searcher, Batch batch, Job& job) {
-  const std::vector<double> floors(queries_, floor_);
+void RangeCollector::take(const Searcher& searcher, Batch batch, int64_t first, Job& job) {
+  const int64_t rows = searcher.rows();
+  const int64_t roomy = searcher.roomy_k(job);
+  const std::vector<double> floors(batch.queries.rows, floor_);
   batch.floors = floors.data();
-  batch.k = k_for(searcher.rows());
-  std::vector<int64_t> open(queries_);
+  batch.k = std::min(k_for(rows), roomy);
+  std::vector<int64_t> open(batch.queries.rows);
   std::iota(open.begin(), open.end(), 0);
-  open = take_top(searcher, batch, open, job);
-  if (8 * std::ssize(open) > queries_) k_ = std::min<int64_t>(4 * k_, 4096);
+  open = take_top(searcher, batch, first, open, job);
+  if (8 * std::ssize(open) > batch.queries.rows) k_ = std::min<int64_t>(4 * k_, 4096);
   job.value_units(0);
-  while (!open.empty()) {
-    const int64_t screened = searcher.rows() / 16;
-    batch.k = std::min(16 * batch.k, 2 * batch.k <= screened ? screened : searcher.rows());
-    open = take_top(searcher, ChosenQueries(batch, open, job).batch(), open, job);
+  // Lists of rows cannot be sliced, but are short.
+  const int64_t most = batch.listed.given() ? rows : std::min(rows / 16, roomy);
+  while (!open.empty() && (2 * batch.k <= most || batch.listed.given())) {
+    batch.k = std::min(16 * batch.k, most);
+    open = take_top(searcher, ChosenQueries(batch, open, job).batch(), first, open, job);
+  }
+  if (open.empty()) return;
+  // The rest take slices of no more rows than their k.
+  const ChosenQueries rest(batch, open, job);
+  for (int64_t row = 0; row < rows; row += roomy) {
+    Batch some = rest.batch();
+    some.k = std::min(roomy, rows - row);
+    some.hidden = some.hidden.from(row);
+    take_top(searcher.slice(row, some.k, job), some, first, open, job);
   }
 }
 

@@ -15,9 +15,10 @@ class Collector {
   Collector& operator=(const Collector&) = delete;
   virtual ~Collector() = default;
 
-  /// Adds what `searcher` finds for `batch`, whose k, floors and output are set here. Adding the
-  /// same rows again changes nothing, so work that failed on one device can be redone on another.
-  virtual void take(const Searcher& searcher, Batch batch, Job& job) = 0;
+  /// Adds what `searcher` finds for `batch`: our queries from `first`, whose k, floors and output
+  /// are set here. Adding the same rows again changes nothing, so work that failed on one device
+  /// can be redone on another.
+  virtual void take(const Searcher& searcher, Batch batch, int64_t first, Job& job) = 0;
   /// The k that it first asks of `rows` rows.
   [[nodiscard]] virtual int64_t k_for(int64_t rows) const = 0;
 
@@ -36,7 +37,7 @@ class BestCollector final : public Collector {
                 const SearchOutput& output)
       : Collector(metric, queries, threshold), k_(k), output_(output) {}
 
-  void take(const Searcher& searcher, Batch batch, Job& job) override;
+  void take(const Searcher& searcher, Batch batch, int64_t first, Job& job) override;
   [[nodiscard]] int64_t k_for(int64_t rows) const override { return std::min(k_, rows); }
   /// Completes the output.
   void finish(Job& job);
@@ -63,15 +64,15 @@ class RangeCollector final : public Collector {
   /// One query alone may pass `most_results`.
   RangeCollector(Metric metric, int64_t queries, double threshold, int64_t most_results);
 
-  void take(const Searcher& searcher, Batch batch, Job& job) override;
+  void take(const Searcher& searcher, Batch batch, int64_t first, Job& job) override;
   [[nodiscard]] int64_t k_for(int64_t rows) const override;
   /// Best first.
   [[nodiscard]] std::span<const Scored> found(int64_t query) const { return found_[query]; }
   [[nodiscard]] int64_t results() const { return results_; }
 
  private:
-  /// Returns the queries whose k was too small. `numbers` says which of ours those of `batch` are.
-  std::vector<int64_t> take_top(const Searcher& searcher, const Batch& batch,
+  /// Returns the queries whose k was too small. Query q of `batch` is our `first + numbers[q]`.
+  std::vector<int64_t> take_top(const Searcher& searcher, const Batch& batch, int64_t first,
                                 std::span<const int64_t> numbers, Job& job);
 
   std::vector<std::vector<Scored>> found_;

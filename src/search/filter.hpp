@@ -31,7 +31,7 @@ struct Mask {
     const auto bit = static_cast<std::uint64_t>(first + row);
     return words != nullptr && ((words[bit / 64] >> (bit % 64)) & 1) != 0;
   }
-  [[nodiscard]] Mask from(int64_t row) const { return {words, first + row}; }
+  [[nodiscard]] ILK_SHARED Mask from(int64_t row) const { return {words, first + row}; }
 };
 
 /// A list of numbers for each query of a batch.

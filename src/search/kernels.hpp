@@ -41,6 +41,7 @@ struct Batch {
   const int64_t* own_ids = nullptr;  ///< for each query, an id that it leaves out
   Labels labels{};
   Mask hidden{};
+  int64_t mask_step = 0;  ///< a multiple of 64 bits, where each query has a mask of its own
   QueryLists excluded{};  ///< ids
   /// Rows, rising. Where given, the direct stage scores these and no others, and asks no veto.
   QueryLists listed{};
@@ -53,7 +54,7 @@ struct Batch {
   }
   /// `slots` is the room for the query's set of exclusions, which the caller fills.
   [[nodiscard]] ILK_SHARED Veto veto(int64_t query, int64_t* slots) const {
-    return {hidden,
+    return {hidden.from(query * mask_step),
             labels,
             own_ids != nullptr ? own_ids[query] : no_id,
             {slots, excluded.size(query) * IdSet::slots_per_id}};
@@ -74,6 +75,7 @@ struct Batch {
     }
     if (floors != nullptr) part.floors += first;
     if (own_ids != nullptr) part.own_ids += first;
+    part.hidden = hidden.from(first * mask_step);
     part.excluded = excluded.from(first);
     part.listed = listed.from(first);
     return part;
@@ -171,8 +173,8 @@ class Engine {
 
   [[nodiscard]] virtual CodeSize code_size(const Job& job) const = 0;
   /// Checks the items and builds their codes around `centre`. Returns the bytes that it keeps, or
-  /// 0 where the items cannot be screened.
-  virtual size_t encode(std::vector<double> centre, Job& job) = 0;
+  /// 0 where the items cannot be screened. `queries` is how many they are made for.
+  virtual size_t encode(std::vector<double> centre, int64_t queries, Job& job) = 0;
   /// Only checks the items, as a direct pass also does.
   virtual void check_items(Job& job) const = 0;
   /// From here on a GPU only screens, and reads no item.

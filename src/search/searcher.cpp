@@ -85,7 +85,7 @@ Searcher::Searcher(const RowSet& items, Labels labels, Metric metric, Job& job)
   labels_.ids = static_cast<const int64_t*>(moved_ids_.get());
 }
 
-bool Searcher::encode(int64_t k, Job& job) {
+bool Searcher::encode(int64_t k, int64_t queries, Job& job) {
   const size_t direct = least_bytes_of(*engine_, device(), k, job);
   const Demand screen = engine_->demand(Stage::guess, k, job);
   if (screen.most_queries == 0) return false;
@@ -93,7 +93,7 @@ bool Searcher::encode(int64_t k, Job& job) {
   const size_t needed =
       std::max(size.peak, size.kept + (2 * std::max(screen.least_bytes(), direct)));
   if (grant_memory(device(), needed, job) < needed) return false;
-  code_bytes_ = engine_->encode(find_centre(items_, metric_, job), job);
+  code_bytes_ = engine_->encode(find_centre(items_, metric_, job), queries, job);
   if (code_bytes_ > 0 && moved_ids_) code_bytes_ += bytes_of<int64_t>(items_.rows);
   return code_bytes_ > 0;
 }
@@ -106,6 +106,19 @@ bool Searcher::adopt(std::string_view codes) {
 void Searcher::move_items_to(const RowSet& host_items, Job& job) {
   home_ = std::make_unique<Searcher>(host_items, host_labels_, metric_, job);
   engine_->let_go_of_items();
+}
+
+Searcher Searcher::slice(int64_t first, int64_t count, Job& job) const {
+  return {(home_ ? home_->items_ : items_).slice(first, count), host_labels_.from(first), metric_,
+          job};
+}
+
+int64_t Searcher::roomy_k(Job& job) const {
+  const Claim claim{.wanted = std::min<int64_t>(rows(), 1 << 20),
+                    .each = 64,
+                    .share = 0.25,
+                    .reserve = least_bytes_of(*engine_, device(), 1, job)};
+  return std::min(grant_units(device(), claim, job), grant_units(Device::cpu(), claim, job));
 }
 
 bool Searcher::screens(int64_t k, const Job& job) const {

@@ -25,15 +25,19 @@ CodeSize code_size_on(Device device, const RowSet& items, Metric metric, const J
 /// The most that a row of any sizeable part of them takes while it is encoded.
 size_t code_bytes_per_row(const RowSet& items, Device device, Metric metric, const Job& job);
 
+/// For `Searcher::encode`.
+inline constexpr int64_t countless_queries = INT64_MAX;
+
 /// Its calls throw `Unscorable`. The caller counts `code_bytes` against the job's limit.
 class Searcher {
  public:
   /// Borrows `items`, which has rows that are usable in place, and `labels`, from host memory.
   Searcher(const RowSet& items, Labels labels, Metric metric, Job& job);
 
-  /// Builds the codes if they help a search for `k` items and leave it room under the memory
-  /// limit. Returns whether it did, and so has checked the items. It counts a unit for each row.
-  bool encode(int64_t k, Job& job);
+  /// Builds the codes if they help `queries` searches for `k` items and leave it room under the
+  /// memory limit. Returns whether it did, and so has checked the items. It counts a unit for each
+  /// row.
+  bool encode(int64_t k, int64_t queries, Job& job);
   /// Borrows what `stored_codes` once gave for the same rows, if this machine can use it.
   bool adopt(std::string_view codes);
   void check_items(Job& job) const { engine_->check_items(job); }
@@ -43,6 +47,10 @@ class Searcher {
   /// Counts a unit for each query.
   StageCounts search(const Batch& batch, Job& job) const;
 
+  /// Some of the rows, without codes.
+  [[nodiscard]] Searcher slice(int64_t first, int64_t count, Job& job) const;
+  /// A k, up to the number of rows, for which the memory limits leave ample room.
+  [[nodiscard]] int64_t roomy_k(Job& job) const;
   /// Whether a search for `k` items would start with the codes.
   [[nodiscard]] bool screens(int64_t k, const Job& job) const;
   [[nodiscard]] bool has_items() const { return home_ == nullptr; }

@@ -44,6 +44,33 @@ std::uint64_t real_bits(int64_t row, int64_t rows) {
   return rows - row < 64 ? ~(~std::uint64_t{0} << (rows - row)) : ~std::uint64_t{0};
 }
 
+/// Calls `visit` for the row of each id that `part` has.
+template <class Visit>
+void for_each_row(std::span<const int64_t> ids, const Part& part, Visit visit) {
+  const Labels labels = part.labels;
+  const int64_t rows = part.items.rows;
+  if (labels.ids == nullptr || std::ssize(ids) < 256) {
+    for (const int64_t id : ids) {
+      if (const int64_t row = row_with(id, labels, rows); row >= 0) visit(row);
+    }
+    return;
+  }
+  // Bisections in step have no branch to mispredict, and wait for memory together.
+  constexpr size_t together = 32;
+  for (size_t first = 0; first < ids.size(); first += together) {
+    const auto some = ids.subspan(first, std::min(together, ids.size() - first));
+    int64_t found[together] = {};
+    for (int64_t left = rows; left > 1; left -= left / 2) {
+      for (size_t i = 0; i < some.size(); ++i) {
+        found[i] += (left / 2) * static_cast<int>(labels.ids[found[i] + (left / 2)] <= some[i]);
+      }
+    }
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (labels.ids[found[i]] == some[i]) visit(found[i]);
+    }
+  }
+}
+
 }  // namespace
 
 int64_t row_with(int64_t id, Labels labels, int64_t rows) {
@@ -94,16 +121,12 @@ Selection::Selection(const Part& part, const HostFilter& filter)
     count_ -= std::popcount(bits & ~hidden_[word]);
     hidden_[word] |= bits;
   };
-  for (const int64_t id : filter.shared_allow.value_or(std::span<const int64_t>())) {
-    const int64_t row = row_with(id, part.labels, rows);
-    if (row < 0) continue;
+  for_each_row(filter.shared_allow.value_or(std::span<const int64_t>()), part, [&](int64_t row) {
     count_ += hidden().has(row) ? 1 : 0;
     hidden_[row / 64] &= ~(std::uint64_t{1} << (row % 64));
-  }
-  for (const int64_t id : filter.shared_exclude) {
-    const int64_t row = row_with(id, part.labels, rows);
-    if (row >= 0) hide(row / 64, std::uint64_t{1} << (row % 64));
-  }
+  });
+  for_each_row(filter.shared_exclude, part,
+               [&](int64_t row) { hide(row / 64, std::uint64_t{1} << (row % 64)); });
   for (int64_t row = 0; row < rows && part.hidden.words != nullptr; row += 64) {
     hide(row / 64, word_at(part.hidden, row, rows) & real_bits(row, rows));
   }
@@ -126,6 +149,21 @@ std::vector<int64_t> visible_rows(Mask hidden, int64_t rows, int64_t count) {
   return found;
 }
 
+Buffer<std::uint64_t> allowing_masks(const Part& part, const QueryLists& allow, int64_t queries,
+                                     int64_t words, Job& job) {
+  const Buffer<std::uint64_t> masks(queries * words);
+  const int workers =
+      job.workers_for(static_cast<double>(allow.total(queries) + (queries * words)));
+  job.for_each(queries, workers, [&](int64_t query, int /*worker*/) {
+    std::uint64_t* mask = &masks[query * words];
+    std::fill_n(mask, words, ~std::uint64_t{0});
+    for_each_row(allow.list(query), part, [&](int64_t row) {
+      if (!part.hidden.has(row)) mask[row / 64] &= ~(std::uint64_t{1} << (row % 64));
+    });
+  });
+  return masks;
+}
+
 OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& allow, Job& job) {
   const int64_t queries = batch.queries.rows;
   const int workers = job.workers_for(30.0 * static_cast<double>(allow.total(queries)));
@@ -137,10 +175,9 @@ OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& 
     veto.labels = part.labels;
     for (const int64_t id : batch.excluded.list(query)) veto.excluded.slot_for(id) = id;
     std::vector<int64_t>& rows = lists[query];
-    for (const int64_t id : allow.list(query)) {
-      const int64_t row = row_with(id, part.labels, part.items.rows);
-      if (row >= 0 && !veto.forbids(row)) rows.push_back(row);
-    }
+    for_each_row(allow.list(query), part, [&](int64_t row) {
+      if (!veto.forbids(row)) rows.push_back(row);
+    });
     if (!std::ranges::is_sorted(rows)) std::ranges::sort(rows);
     rows.erase(std::ranges::unique(rows).begin(), rows.end());
   });

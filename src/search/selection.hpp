@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "search/kernels.hpp"
 
 namespace ilk::knn {
@@ -65,6 +66,11 @@ class Selection {
 
 /// The rows that are not hidden, of which there are `count`.
 std::vector<int64_t> visible_rows(Mask hidden, int64_t rows, int64_t count);
+
+/// For each of `queries` queries, `words` words that hide all but the rows of `part` that it
+/// allows.
+Buffer<std::uint64_t> allowing_masks(const Part& part, const QueryLists& allow, int64_t queries,
+                                     int64_t words, Job& job);
 
 /// For each query of `batch`, the rows of `part` that it allows and that no veto forbids.
 OwnedLists allowed_rows(const Part& part, const Batch& batch, const QueryLists& allow, Job& job);

@@ -49,7 +49,9 @@ StagedBatch::StagedBatch(const Batch& given, int64_t rows, Device device, Job& j
   batch_.excluded = bring(given.excluded);
   batch_.listed = bring(given.listed);
   if (const auto [words, first] = given.hidden; words != nullptr) {
-    batch_.hidden = {bring(words + (first / 64), ceil_div((first % 64) + rows, 64)), first % 64};
+    batch_.hidden = {bring(words + (first / 64),
+                           ceil_div((first % 64) + ((queries - 1) * given.mask_step) + rows, 64)),
+                     first % 64};
   }
   if (needs_table(output_, device)) {
     const int64_t places = queries * given.k;
@@ -67,7 +69,7 @@ size_t StagedBatch::bytes_per_query(const Batch& given, Device device) {
   };
   return (needs_copy(given.queries, device) ? row_bytes(given.queries) + 16 : 0) +
          (needs_table(given.output, device) ? 16 * given.k : 0) + list_bytes(given.excluded) +
-         list_bytes(given.listed);
+         list_bytes(given.listed) + (device.is_cuda() ? given.mask_step / 8 : 0);
 }
 
 void StagedBatch::deliver() const {
@@ -88,13 +90,19 @@ ChosenQueries::ChosenQueries(const Batch& given, std::span<const int64_t> chosen
     floors_.push_back(all.floor(query));
     if (all.own_ids != nullptr) own_ids_.push_back(all.own_ids[query]);
     if (all.excluded.given()) excluded_.push_back(all.excluded.list(query));
+    if (all.mask_step > 0) {
+      const std::uint64_t* mask =
+          all.hidden.words + ((all.hidden.first + (query * all.mask_step)) / 64);
+      masks_.insert(masks_.end(), mask, mask + (all.mask_step / 64));
+    }
     if (all.listed.given()) listed_.push_back(all.listed.list(query));
   }
   batch_ = {.queries = queries_,
             .k = given.k,
             .floors = floors_.data(),
             .own_ids = all.own_ids != nullptr ? own_ids_.data() : nullptr,
-            .hidden = given.hidden,
+            .hidden = all.mask_step > 0 ? Mask{masks_.data(), 0} : all.hidden,
+            .mask_step = all.mask_step,
             .excluded = excluded_.view(),
             .listed = listed_.view()};
 }

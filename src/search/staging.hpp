@@ -49,6 +49,7 @@ class ChosenQueries {
   Matrix queries_;
   std::vector<double> floors_;
   std::vector<int64_t> own_ids_;
+  std::vector<std::uint64_t> masks_;
   OwnedLists excluded_;
   OwnedLists listed_;
 };

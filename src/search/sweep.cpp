@@ -42,6 +42,7 @@ Sweep::Sweep(Metric metric, const Asked& asked, const HostFilter& filter, Collec
       batch_{.queries = asked.queries,
              .own_ids = asked.own_ids,
              .excluded = filter.exclude.from(asked.first)},
+      allow_(filter.allow.from(asked.first)),
       filter_(filter),
       collector_(collector),
       choice_(choice),
@@ -61,13 +62,17 @@ void Sweep::naming_faults(const Part& part, Work work) {
   }
 }
 
-bool Sweep::repays_codes() const {
-  return queries() >= queries_that_repay_codes && !filter_.allow.given();
+bool Sweep::lists_rows(const RowSet& items) const {
+  return allow_.given() && allow_.total(queries()) / queries() < items.rows / 64;
+}
+
+bool Sweep::repays_codes(const RowSet& items) const {
+  return queries() >= queries_that_repay_codes && !lists_rows(items);
 }
 
 int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const {
   const size_t row = row_bytes(items.stored);
-  const size_t code = repays_codes() ? code_bytes_per_row(items, device, metric_, job_) : 0;
+  const size_t code = repays_codes(items) ? code_bytes_per_row(items, device, metric_, job_) : 0;
   // Every tile costs each query a little, so many queries want them large.
   const size_t ample = std::max(ample_tile_bytes(device), static_cast<size_t>(queries()) << 16);
   const int64_t wanted =
@@ -80,37 +85,57 @@ int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const 
   return std::max(grant_units(device, claim, job_), least_tile_rows(items));
 }
 
-void Sweep::collect(const Searcher& searcher, const Part& part, Batch batch, double share) {
-  batch.hidden = part.hidden;
-  job_.value_units(share / static_cast<double>(queries()));
-  collector_.take(searcher, batch, job_);
-  job_.value_units(0);
+// Each query gets a list of its rows, or a mask, so only some queries go at a time.
+void Sweep::collect_allowed(const Searcher& searcher, const Part& part) {
+  const bool listed = lists_rows(part.items);
+  const int64_t words = ceil_div(part.items.rows, 64);
+  const size_t each = listed ? bytes_of<int64_t>((5 * allow_.total(queries()) / queries()) + 8)
+                             : bytes_of<int64_t>(2 * words);
+  const int64_t ample = std::max<int64_t>(static_cast<int64_t>((size_t{256} << 20) / each), 256);
+  const Claim claim{
+      .wanted = std::min(queries(), ample), .each = each, .share = 0.25, .reserve = 0};
+  const int64_t step = grant_units(Device::cpu(), claim, job_);
+  const Hold hold(job_, Device::cpu(), step > 1 ? step * each : 0);
+  for (int64_t first = 0; first < queries(); first += step) {
+    Batch some = batch_.slice(first, std::min(step, queries() - first));
+    if (listed) {
+      const OwnedLists rows = allowed_rows(part, some, allow_.from(first), job_);
+      collector_.take(searcher, {.queries = some.queries, .listed = rows.view()}, first, job_);
+    } else {
+      const auto masks = allowing_masks(part, allow_.from(first), some.queries.rows, words, job_);
+      some.hidden = {.words = masks.data(), .first = 0};
+      some.mask_step = 64 * words;
+      collector_.take(searcher, some, first, job_);
+    }
+  }
 }
 
-void Sweep::visit_listed(const Part& part, double share) {
-  const OwnedLists rows = allowed_rows(part, batch_, filter_.allow.from(asked_.first), job_);
-  const Batch batch{.queries = batch_.queries, .listed = rows.view()};
-  const Part all{.items = part.items, .labels = part.labels};
-  if (part.prepared != nullptr && part.prepared->has_items()) {
-    collect(*part.prepared, all, batch, share);
+void Sweep::collect(const Searcher& searcher, const Part& part, double share) {
+  job_.value_units(share / static_cast<double>(queries()));
+  if (allow_.given()) {
+    collect_allowed(searcher, part);
   } else {
-    collect(Searcher(part.items, part.labels, metric_, job_), all, batch, share);
+    Batch batch = batch_;
+    batch.hidden = part.hidden;
+    collector_.take(searcher, batch, 0, job_);
   }
+  job_.value_units(0);
 }
 
 void Sweep::visit_in_place(const Part& part, double share) {
   const int64_t rows = part.items.rows;
-  const int64_t step = repays_codes() ? tile_rows(part.items, part.items.device(), 0) : rows;
+  const int64_t step =
+      repays_codes(part.items) ? tile_rows(part.items, part.items.device(), 0) : rows;
   for (int64_t first = 0; first < rows; first += step) {
     const Part slice = part.slice(first, std::min(step, rows - first));
     const double its_share =
         share * static_cast<double>(slice.items.rows) / static_cast<double>(rows);
     naming_faults(slice, [&] {
-      if (filter_.allow.given()) return visit_listed(slice, its_share);
       Searcher searcher(slice.items, slice.labels, metric_, job_);
-      if (repays_codes()) searcher.encode(collector_.k_for(slice.items.rows), job_);
+      if (repays_codes(slice.items))
+        searcher.encode(collector_.k_for(slice.items.rows), queries(), job_);
       const Hold codes(job_, searcher.device(), searcher.code_bytes());
-      collect(searcher, slice, batch_, its_share);
+      collect(searcher, slice, its_share);
     });
   }
 }
@@ -118,7 +143,7 @@ void Sweep::visit_in_place(const Part& part, double share) {
 void Sweep::visit_unprepared(const Part& part, Device device, double share) {
   check_same_gpu(part.items.device(), "items", device);
   // Rows whose elements are scattered are read faster once they are packed.
-  if (usable_in_place(part.items, device) && (part.items.adjacent() || filter_.allow.given())) {
+  if (usable_in_place(part.items, device) && (part.items.adjacent() || lists_rows(part.items))) {
     visit_in_place(part, share);
     return;
   }
@@ -135,13 +160,12 @@ void Sweep::visit_unprepared(const Part& part, Device device, double share) {
 
 void Sweep::visit_selected(const Part& part, double share) {
   const Searcher* prepared = part.prepared;
-  const int64_t rows = part.items.rows;
-  if (prepared != nullptr && filter_.allow.given()) {
-    naming_faults(part, [&] { visit_listed(part, share); });
-  } else if (prepared != nullptr &&
-             (prepared->has_items() || prepared->screens(collector_.k_for(rows), job_))) {
-    naming_faults(part, [&] { collect(*prepared, part, batch_, share); });
-  } else if (filter_.allow.given()) {
+  const bool listed = lists_rows(part.items);
+  if (prepared != nullptr &&
+      (prepared->has_items() ||
+       (!listed && prepared->screens(collector_.k_for(part.items.rows), job_)))) {
+    naming_faults(part, [&] { collect(*prepared, part, share); });
+  } else if (listed) {
     visit_unprepared(part, part.items.device(), share);  // the few rows are not worth moving all
   } else {
     choice_.run(part.items, queries(),

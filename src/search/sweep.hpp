@@ -34,12 +34,14 @@ class Sweep {
  private:
   void visit_filtered(const Part& part, double share);
   void visit_selected(const Part& part, double share);
-  void visit_listed(const Part& part, double share);
   void visit_unprepared(const Part& part, Device device, double share);
   void visit_in_place(const Part& part, double share);
-  void collect(const Searcher& searcher, const Part& part, Batch batch, double share);
+  void collect(const Searcher& searcher, const Part& part, double share);
+  void collect_allowed(const Searcher& searcher, const Part& part);
 
-  [[nodiscard]] bool repays_codes() const;
+  /// Whether the queries' own allow-lists are short enough to score pair by pair.
+  [[nodiscard]] bool lists_rows(const RowSet& items) const;
+  [[nodiscard]] bool repays_codes(const RowSet& items) const;
   [[nodiscard]] int64_t tile_rows(const RowSet& items, Device device, int buffers) const;
   /// Turns the `Unscorable` that `work` may throw into an error that names the row.
   template <class Work>
@@ -48,6 +50,7 @@ class Sweep {
   Metric metric_;
   Asked asked_;
   Batch batch_;
+  QueryLists allow_;
   const HostFilter& filter_;
   Collector& collector_;
   DeviceChoice& choice_;

@@ -39,6 +39,10 @@ TEST_F(WordVectors, TablesAreNotTakenForThem) {
   EXPECT_EQ(read("a.txt", "id\t0\t1\na\t3\t2\nb\t4\t5\n"), (Rows{{3, 2}, {4, 5}}));
 }
 
+TEST_F(WordVectors, AColumnWithGapsIsNoVocabulary) {
+  EXPECT_THROW(read("a.txt", "1.5 1 2\nNA 3 4\nNA 5 6\nNA 7 8\n"), InputError);
+}
+
 TEST_F(WordVectors, WordsMayHoldAnything) {
   const Words odd{"the",     ",",    "#",   "\"",   ". . .", "at a@b.c", "route 66",
                   "web 2.0", "2008", "nan", "\x85", "and",   "to",       "in",

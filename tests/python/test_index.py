@@ -227,3 +227,16 @@ def test_a_child_forked_during_searches_and_updates_can_do_both():
             done.set()
         for work in running:
             work.result()
+
+
+def test_an_index_is_not_saved_over_its_input(tmp_path):
+    np.save(path := tmp_path / "items.npy", np.eye(3))
+    with pytest.raises(ValueError, match="would overwrite the input"):
+        ilk.Index(path).save(path)
+    np.testing.assert_array_equal(ilk.load(path=path), np.eye(3))
+
+
+def test_a_call_may_set_a_limit_below_the_codes():
+    items = np.random.default_rng(0).standard_normal((40_000, 64), np.float32)
+    found = ilk.Index(items, device="cpu").search(items[:3], 5, memory_limit="1M")
+    assert_same(found, reference_search(items, items[:3], 5, "ip"))

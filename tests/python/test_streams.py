@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -167,3 +168,21 @@ time.sleep(0.2)
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_an_iterable_is_read_on_the_callers_thread():
+    readers = set()
+
+    def batches():
+        for _ in range(100):
+            readers.add(threading.get_ident())
+            yield np.ones((1000, 16), np.float32)
+
+    ilk.search(batches(), np.ones((1, 16)), memory_limit="1M")
+    assert readers == {threading.get_ident()}
+
+
+def test_a_mask_must_fit_a_file_of_known_length(tmp_path):
+    np.save(path := tmp_path / "items.npy", np.eye(3))
+    with pytest.raises(ValueError, match="2 entries, but there are 3 items"):
+        ilk.search(path, np.eye(3), allow=np.ones(2, bool))

@@ -93,6 +93,26 @@ TEST_F(IndexFile, ALoadedIndexCanBeChangedAndSavedOverItsOwnFile) {
   EXPECT_THAT(again.ids(), ElementsAre(0, 1, 3));
 }
 
+TEST_F(IndexFile, UpdatesLeaveMappedRowsInTheFile) {
+  const Matrix items = gaussian(42'000, 32, 1);
+  write_index(items, folder / "a.ilk", {.resources = {.memory_limit = 8 << 20}});
+  Index loaded = Index::load(folder / "a.ilk", on_cpu);
+  loaded.remove(Ids{3});
+  loaded.add(items.view().slice(0, 100));
+  // Rows that had been copied would have been encoded at once.
+  EXPECT_LT(loaded.code_bytes(), 8000U * 32);
+}
+
+TEST_F(IndexFile, ATreeIsSavedInPlaceOfCodes) {
+  const Matrix items = gaussian(5000, 3, 1);
+  const MatrixView queries = items.view().slice(0, 50);
+  const Index built(items, {.metric = Metric::l2, .resources = on_cpu});
+  built.save(folder / "a.ilk");
+  EXPECT_GT(fs::file_size(folder / "a.ilk"), built.code_bytes());
+  EXPECT_TRUE(same_result(Index::load(folder / "a.ilk", on_cpu).search(queries, 5),
+                          reference::search(items, queries, 5, Metric::l2)));
+}
+
 TEST_F(IndexFile, AnEmptyIndexKeepsItsShape) {
   Index(Matrix(0, 7, ElementType::uint8), {.metric = Metric::l2}).save(folder / "a.ilk");
   const Index loaded = Index::load(folder / "a.ilk");

@@ -125,7 +125,7 @@ class Stages : public OnBackEnd {
     Job job(resources);
     const Matrix moved = copy_to(device(), items, job);
     Searcher searcher(moved, {}, metric, job);
-    EXPECT_TRUE(searcher.encode(k, job));
+    EXPECT_TRUE(searcher.encode(k, queries.rows, job));
     const SearchResult wanted = reference::search(items, queries, k, metric);
     SearchResult found = wanted;
     std::ranges::fill(found.ids, -1);

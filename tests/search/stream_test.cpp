@@ -135,6 +135,17 @@ TEST_P(Streams, ResultsLeaveInBatchesThatFitTheLimit) {
   }
 }
 
+TEST_P(Streams, OneQuerysRangeMayExceedTheLimit) {
+  const Matrix items = gaussian(120'000, 2, 1);
+  const MatrixView queries = items.view().slice(0, 2);
+  const Index prepared = index(items, Metric::ip);
+  static const SearchResult wanted = reference::search(items, queries, items.rows(), Metric::ip);
+  RangeResult found;
+  prepared.search({.queries = queries, .threshold = -1e9}, collect_into(found),
+                  within(1 << 20).resources);
+  EXPECT_EQ(found.ids, wanted.ids);
+}
+
 TEST_P(Streams, ABadRowIsNamedAsItsSourceNamesIt) {
   const Matrix good = gaussian(3, 50, 1);
   const Matrix bad = gaussian(9000, 50, 2);

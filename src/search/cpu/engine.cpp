@@ -17,23 +17,24 @@ class CpuEngine final : public Engine {
             .peak = std::max(kept + ItemCodes::scratch_bytes(items_, job), tree.peak)};
   }
 
-  size_t encode(std::vector<double> centre, Job& job) override {
-    if (Tree::suits(items_, metric_)) {
+  size_t encode(std::vector<double> centre, int64_t queries, Job& job) override {
+    if (queries >= Tree::queries_that_repay && Tree::suits(items_, metric_)) {
       check_items(job);
-      if (tree_.emplace(items_, job).prunes_well(items_)) return Tree::size_for(items_).kept;
-      tree_.reset();
+      tree_ = Tree::build(items_, job);
     }
-    codes_ = ItemCodes::encode(items_, metric_, centre, job);
+    if (!tree_) codes_ = ItemCodes::encode(items_, metric_, centre, job);
     return stored_codes().size();
   }
 
   [[nodiscard]] std::string_view stored_codes() const override {
+    if (tree_) return tree_->block;
     return codes_ ? codes_->block : std::string_view();
   }
 
   bool adopt(std::string_view codes) override {
-    codes_ = ItemCodes::adopt(items_, metric_, codes);
-    return codes_.has_value();
+    if (Tree::suits(items_, metric_)) tree_ = Tree::adopt(items_, codes);
+    if (!tree_) codes_ = ItemCodes::adopt(items_, metric_, codes);
+    return tree_ || codes_;
   }
 
   void check_items(Job& job) const override {

@@ -74,6 +74,7 @@ HWY_INLINE void sum_rows(const float* query, int64_t dimensions, std::span<const
 
 template <Metric Kind>
 std::uint64_t screen_rows_as(const RowQuery& query, std::span<const void* const> rows) {
+  // NOLINTBEGIN(clang-analyzer-core.*): it loses count of the rows
   float sums[key_run];
   float squares[key_run];
   for (size_t first = 0; first < rows.size(); first += together) {
@@ -96,6 +97,7 @@ std::uint64_t screen_rows_as(const RowQuery& query, std::span<const void* const>
   std::uint64_t passing = 0;
   for (size_t i = 0; i < rows.size() && any != 0; ++i)
     passing |= static_cast<std::uint64_t>(passes[i]) << i;
+  // NOLINTEND(clang-analyzer-core.*)
   return passing;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/carver.hpp"
 #include "core/transfer.hpp"
 #include "search/cpu/sums.hpp"
 
@@ -71,25 +72,28 @@ void fill_leaf(const Tree& tree, int64_t leaf, const MatrixView& values,
   tree.least_rows[node] = std::ranges::min(points, {}, &Point::row).row;
 }
 
-}  // namespace
+/// Opens a block, and tells it from one of codes. Raise it with any change to the layout.
+constexpr std::uint64_t tree_version = 0x74726565'00000001;
 
-bool Tree::suits(const RowSet& items, Metric metric) {
-  return metric == Metric::l2 && items.columns <= most_dimensions && items.rows > group_rows;
+/// Points the arrays of `tree` into the block at `start`, and returns the size of that.
+size_t carve(Tree& tree, const RowSet& items, void* start) {
+  tree.dimensions = items.columns;
+  tree.leaves = leaves_for(items.rows);
+  Carver carver(start);
+  carver.take<std::uint64_t>(1);
+  tree.boxes = carver.take<double>(4 * tree.leaves * tree.dimensions);
+  tree.least_rows = carver.take<int64_t>(2 * tree.leaves);
+  tree.points = carver.take<double>(tree.leaves * Tree::leaf_rows * tree.dimensions);
+  tree.rows = carver.take<int64_t>(tree.leaves * Tree::leaf_rows);
+  tree.block = {static_cast<const char*>(start), start != nullptr ? carver.bytes() : 0};
+  return carver.bytes();
 }
 
-CodeSize Tree::size_for(const RowSet& items) {
-  const size_t kept =
-      bytes_of<double>(leaves_for(items.rows) * (leaf_rows + 4) * (items.columns + 1));
-  return {.kept = kept, .peak = kept + bytes_of<double>(items.rows * (items.columns + 2))};
-}
-
-Tree::Tree(const RowSet& items, Job& job)
-    : dimensions(items.columns),
-      leaves(leaves_for(items.rows)),
-      boxes(4 * leaves * dimensions),
-      least_rows(2 * leaves),
-      points(leaves * leaf_rows * dimensions),
-      rows(leaves * leaf_rows) {
+Tree grow(const RowSet& items, Job& job) {
+  Tree tree;
+  tree.storage = allocate_zeroed(carve(tree, items, nullptr));
+  carve(tree, items, tree.storage.get());
+  *static_cast<std::uint64_t*>(tree.storage.get()) = tree_version;
   const Matrix values = copy_as(ElementType::float64, items, job);
   const Buffer<Point> order(items.rows);
   const std::span all(order.data(), items.rows);
@@ -101,33 +105,76 @@ Tree::Tree(const RowSet& items, Job& job)
       for (int64_t node = task * run; node < (task + 1) * run; ++node) visit(node);
     });
   };
-  for (int64_t nodes = 1; nodes < leaves; nodes *= 2) {
+  for (int64_t nodes = 1; nodes < tree.leaves; nodes *= 2) {
     for_each_node(nodes, [&](int64_t node) {
       split(values, share_of(all, node, nodes), share_of(all, 2 * node, 2 * nodes).size());
     });
   }
-  for_each_node(leaves,
-                [&](int64_t leaf) { fill_leaf(*this, leaf, values, share_of(all, leaf, leaves)); });
-  for (int64_t node = leaves - 1; node > 0; --node) {
-    least_rows[node] = std::min(least_rows[2 * node], least_rows[(2 * node) + 1]);
-    for (int64_t j = 0; j < 2 * dimensions; ++j) {
-      const auto [least, most] = std::minmax(box(2 * node)[j], box((2 * node) + 1)[j]);
-      box(node)[j] = j < dimensions ? least : most;
+  for_each_node(tree.leaves, [&](int64_t leaf) {
+    fill_leaf(tree, leaf, values, share_of(all, leaf, tree.leaves));
+  });
+  for (int64_t node = tree.leaves - 1; node > 0; --node) {
+    tree.least_rows[node] = std::min(tree.least_rows[2 * node], tree.least_rows[(2 * node) + 1]);
+    for (int64_t j = 0; j < 2 * tree.dimensions; ++j) {
+      const auto [least, most] = std::minmax(tree.box(2 * node)[j], tree.box((2 * node) + 1)[j]);
+      tree.box(node)[j] = j < tree.dimensions ? least : most;
     }
   }
+  return tree;
 }
 
-bool Tree::prunes_well(const RowSet& items) const {
+/// Whether trial searches in a tree of `some` of the items beat the screen of all of them.
+bool prunes_well(const Tree& tree, const RowSet& some, int64_t all) {
   constexpr int64_t trials = 16;
   int64_t read = 0;
   for (int64_t trial = 0; trial < trials; ++trial) {
     double query[sum_lanes];
-    widen(items.stored, items.row(trial * (items.rows / trials)), query);
+    widen(some.stored, some.row(trial * (some.rows / trials)), query);
     TopK best(10);
-    read += walk_tree(*this, {query, nullptr, best});
+    read += walk_tree(tree, {.query = query, .veto = nullptr, .best = best});
   }
   // In nanoseconds, as measured.
-  return read * (50 + (18 * dimensions)) / trials < 2000 + (items.rows * (dimensions + 16) / 160);
+  return read * (50 + (18 * tree.dimensions)) / trials <
+         2000 + (all * (tree.dimensions + 16) / 160);
+}
+
+}  // namespace
+
+bool Tree::suits(const RowSet& items, Metric metric) {
+  return metric == Metric::l2 && items.columns <= most_dimensions && items.rows > group_rows;
+}
+
+CodeSize Tree::size_for(const RowSet& items) {
+  Tree unplaced;
+  const size_t kept = carve(unplaced, items, nullptr);
+  return {.kept = kept, .peak = kept + bytes_of<double>(items.rows * (items.columns + 2))};
+}
+
+std::optional<Tree> Tree::build(const RowSet& items, Job& job) {
+  // A search reads no fewer leaves of a larger tree, so a sample can rule it out.
+  constexpr int64_t step = 16;
+  if (items.columns > 6 && items.rows > 1024 * step) {
+    std::vector<int64_t> chosen(items.rows / step);
+    for (int64_t i = 0; i < std::ssize(chosen); ++i) chosen[i] = i * step;
+    const RowSet sample = items.pick(chosen);
+    if (!prunes_well(grow(sample, job), sample, items.rows)) return {};
+  }
+  Tree tree = grow(items, job);
+  if (!prunes_well(tree, items, items.rows)) return {};
+  return tree;
+}
+
+std::optional<Tree> Tree::adopt(const RowSet& items, std::string_view block) {
+  Tree tree;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): only `grow` writes
+  void* start = const_cast<char*>(block.data());
+  const auto is_row = [&](int64_t row) { return row >= 0 && row < items.rows; };
+  if (carve(tree, items, start) != block.size() ||
+      *static_cast<std::uint64_t*>(start) != tree_version ||
+      !std::all_of(tree.rows, tree.rows + (tree.leaves * leaf_rows), is_row)) {
+    return {};
+  }
+  return tree;
 }
 
 }  // namespace ilk::knn

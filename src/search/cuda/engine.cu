@@ -196,7 +196,7 @@ class GpuEngine final : public Engine {
 
   [[nodiscard]] CodeSize code_size(const Job&) const override { return knn::code_size(items_); }
 
-  size_t encode(std::vector<double> centre, Job& job) override {
+  size_t encode(std::vector<double> centre, int64_t, Job& job) override {
     storage_ = encode_items(items_, metric_, centre, job, codes_);
     return storage_ ? code_size(job).kept : 0;
   }

@@ -70,6 +70,7 @@ Piece piece_of(const Entry& entry, const Snapshot& like,
       .items = view,
       .labels = {.ids = ids.empty() ? nullptr : reinterpret_cast<const int64_t*>(ids.data()),
                  .first = entry.first_id},
+      .borrowed = true,
       .file = file,
       .codes = file->section(entry.codes)};
   contents.items.guard = file.get();
@@ -92,7 +93,7 @@ void IndexWriter::add_segment(const Tile& tile, std::span<const int64_t> ids) {
   const MatrixView rows = ordered.rows() > 0 ? ordered.view() : tile.rows;
   Searcher searcher(rows, {}, like_.metric, job_);
   try {
-    if (with_codes_ && !searcher.encode(1, job_)) searcher.check_items(job_);
+    if (with_codes_ && !searcher.encode(1, countless_queries, job_)) searcher.check_items(job_);
   } catch (const Unscorable&) {
     check_values(tile.rows, "items", {.first = tile.first}, job_);
     throw;

@@ -161,9 +161,10 @@ Matrix Index::vectors(std::span<const int64_t> ids) const {
   return state_->snapshot()->vectors(ids, job);
 }
 
-void Index::save(const std::filesystem::path& path, const Resources* resources) const {
+void Index::save(const std::filesystem::path& path, const Resources* resources,
+                 std::span<const std::filesystem::path> inputs) const {
   Job job(state_->or_own(resources));
-  io::OutputFile file(path, {}, job);
+  io::OutputFile file(path, inputs, job);
   knn::write_snapshot(
       *state_->snapshot(), names().get(), true, [&](std::string_view bytes) { file.write(bytes); },
       job);

@@ -77,7 +77,8 @@ void Segment::encode_slices(Preparation& preparation, Device device, bool whole,
     }
     if (moves) slice.part.items = slice.copy = copy_to(device, stored, job);
     slice.searcher = std::make_unique<Searcher>(slice.part.items, slice.part.labels, metric_, job);
-    if (const Hold copy(job, device, bytes_of(slice.copy)); !slice.searcher->encode(1, job)) {
+    if (const Hold copy(job, device, bytes_of(slice.copy));
+        !slice.searcher->encode(1, countless_queries, job)) {
       if (visits) break;
       slice.searcher->check_items(job);
     }

@@ -35,6 +35,7 @@ class Segment {
     RowSet items;  ///< in the order of their ids; on a GPU, usable in place
     Labels labels{};
     std::vector<std::shared_ptr<const void>> owners{};
+    bool borrowed = false;   ///< from the caller or from a file
     size_t moved_bytes = 0;  ///< of items that were copied to the device from another
     std::shared_ptr<const io::Container> file{};  ///< that all of this lies in, not yet checked
     std::string_view codes{};                     ///< in that file
@@ -44,6 +45,7 @@ class Segment {
 
   [[nodiscard]] const RowSet& items() const { return contents_.items; }
   [[nodiscard]] Labels labels() const;
+  [[nodiscard]] bool is_borrowed() const { return contents_.borrowed; }
 
   /// Null until it has been made.
   [[nodiscard]] const Preparation* preparation(Device device) const { return slot(device).ready; }

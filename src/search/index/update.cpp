@@ -13,11 +13,13 @@
 namespace ilk::knn {
 namespace {
 
-/// A larger segment gains little from merging, and may be mapped or borrowed for want of memory.
-constexpr size_t most_rebuilt_bytes = size_t{1} << 30;
-
 size_t live_bytes(const Piece& piece) {
   return piece.live * row_bytes(piece.segment->items().stored);
+}
+
+/// Mapped and borrowed rows may be so for want of memory, so only a few are ever copied.
+bool stays(const Piece& piece) {
+  return piece.segment->is_borrowed() && live_bytes(piece) > 1 << 20;
 }
 
 }  // namespace
@@ -54,6 +56,7 @@ void Update::add_piece(const NewRows& fresh) {
     contents.moved_bytes = from != to && to == device_ ? bytes_of(kept) : 0;
     if (sorted) sorted->order = std::vector<int64_t>();
   }
+  contents.borrowed = kept.data() == nullptr;
   contents.owners.push_back(std::make_shared<Matrix>(kept));
 
   const int64_t last_id = contents.labels.of(fresh.rows.rows - 1);
@@ -89,6 +92,7 @@ void Update::add(const NewRows& fresh) {
   snapshot_.type = common_type(snapshot_.type, rows.type);
   job_.begin("indexing", static_cast<double>(rows.rows));
   add_piece(fresh);
+  added_ = true;
 }
 
 void Update::remove(std::span<const int64_t> ids) {
@@ -139,12 +143,20 @@ void Update::rebuild(size_t first, size_t end) {
 
 void Update::tidy() {
   std::vector<Piece>& pieces = snapshot_.pieces;
+  // A larger segment gains little from merging.
+  const size_t most_rebuilt_bytes = std::min(size_t{1} << 30, job_.memory_limit() / 4);
   for (size_t i = pieces.size(); i-- > 0;) {
     const bool hollow = 2 * pieces[i].live < pieces[i].segment->items().rows;
-    if (hollow && live_bytes(pieces[i]) <= most_rebuilt_bytes) rebuild(i, i + 1);
+    if (hollow && !stays(pieces[i]) && live_bytes(pieces[i]) <= most_rebuilt_bytes)
+      rebuild(i, i + 1);
   }
   // Each piece ends up several times as large as the next, so a row is merged only a few times.
-  const auto by_size = [&] { std::ranges::stable_sort(pieces, std::greater(), &Piece::live); };
+  if (!added_) return;
+  const auto by_size = [&] {
+    std::ranges::stable_sort(pieces, std::greater(), [](const Piece& piece) {
+      return std::pair(stays(piece), piece.live);
+    });
+  };
   by_size();
   size_t first = pieces.size();
   int64_t rows = 0;
@@ -153,7 +165,7 @@ void Update::tidy() {
     const Piece& next = pieces[first - 1];
     bytes += live_bytes(next);
     const bool alike = rows == 0 || next.live <= std::max<int64_t>(4 * rows, group_rows);
-    if (!alike || bytes > most_rebuilt_bytes) break;
+    if (!alike || stays(next) || bytes > most_rebuilt_bytes) break;
   }
   if (first + 1 >= pieces.size()) return;
   rebuild(first, pieces.size());

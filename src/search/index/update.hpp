@@ -31,6 +31,7 @@ class Update {
   Snapshot& snapshot_;
   Device device_;
   Job& job_;
+  bool added_ = false;
 };
 
 /// What the prepared segments hold against the limit of `device`.

@@ -76,7 +76,10 @@ void IndexView::sweep(const Asked& asked, const HostFilter& filter, Collector& c
                       double share, Job& job) {
   const auto sweep_on = [&](Device device) {
     prepare(*snapshot_, device, job);
-    const Hold hold(job, device, held_bytes(*snapshot_, device));
+    // A call whose limit is too low for the codes, which exist anyway, means its own buffers.
+    const size_t held = held_bytes(*snapshot_, device);
+    const size_t limit = device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
+    const Hold hold(job, device, held + (held / 8) <= limit ? held : 0);
     DeviceChoice choice(device, false, job);
     Sweep sweep(metric(), asked, filter, collector, choice, job);
     for (const Piece& piece : snapshot_->pieces) {
