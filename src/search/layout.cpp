@@ -13,7 +13,7 @@ namespace ilk::knn {
 namespace {
 
 constexpr int64_t most_sample_rows = 512;
-constexpr int64_t most_sample_values = 1 << 17;
+constexpr int64_t most_sample_values = 1 << 18;
 
 using Row = std::span<const double>;
 
