@@ -38,10 +38,12 @@ def race(
     rounds: int = 3,
     turn_seconds: float = 0.1,
     pause: float = SPIN_SECONDS,
+    before: Call = lambda: None,
 ) -> dict[str, Timing]:
     """Gives each contender a turn in each round, so that drift in the machine hits all alike.
 
-    A call that is shorter than a turn repeats until the turn is over.
+    A call that is shorter than a turn repeats until the turn is over. `before` precedes each call,
+    untimed.
     """
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     answers: dict[str, Any] = {}
@@ -51,6 +53,7 @@ def race(
             turn_end = time.perf_counter() + turn_seconds
             while True:
                 answers[name] = None  # freeing the last answer is not part of the next call
+                before()
                 start = time.perf_counter()
                 answers[name] = call()
                 end = time.perf_counter()

@@ -169,10 +169,11 @@ def stream(settings: Settings) -> bool:
             for cache, before in ("warm", lambda: None), ("cold", partial(_evict, path)):
                 own, whole, read = race(
                     {
-                        "streamed": _after(before, streamed),
+                        "streamed": streamed,
                         "in memory": partial(search, items, queries),
-                        "read": _after(before, partial(_read, path)),
-                    }
+                        "read": partial(_read, path),
+                    },
+                    before=before,
                 ).values()
                 exact.append(np.array_equal(own.answer[1], whole.answer[1]))
                 table.add(
@@ -184,14 +185,6 @@ def stream(settings: Settings) -> bool:
                     | {"Peak of the process": f"{peak >> 20} MB", "Same": verdict(exact[-1])}
                 )
     return all(exact)
-
-
-def _after(first: Callable[[], None], call: Callable[[], Any]) -> Callable[[], Any]:
-    def both() -> Any:
-        first()
-        return call()
-
-    return both
 
 
 def _evict(path: Path) -> None:
