@@ -66,7 +66,10 @@ void for_each_tile(const Feed& feed, int64_t first, int64_t tile_rows, Device de
     const double before = std::exchange(share, feed.share_before(from + count).value_or(0));
     return {.rows = buffer.view().slice(0, count), .first = from, .share = share - before};
   };
-  const Resources silent{.threads = job.threads(), .stream = job.resources().stream};
+  // A thread that waits for the disk is lost to the job, unless a GPU does the work.
+  const Resources silent{.threads = device.is_cuda() ? job.threads() : (job.threads() + 3) / 4,
+                         .memory_limit = job.memory_limit(),
+                         .stream = job.resources().stream};
   Job reader(silent);
   Tile tile = read(buffers[0], first, job);
   for (int turn = 1; tile.rows.rows == tile_rows && tile.first + tile_rows < end; turn ^= 1) {

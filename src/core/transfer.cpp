@@ -19,15 +19,17 @@ const char* offset(const void* start, size_t bytes) {
   return static_cast<const char*>(start) + bytes;
 }
 
-/// This many threads fill a GPU's bus. More would only pin more memory.
-constexpr int most_channels = 8;
+/// 16 threads fill a GPU's bus even from a file. Fewer pin less memory where that is short.
+int most_channels(const Job& job) {
+  return static_cast<int>(std::clamp<size_t>(job.memory_limit() / 8 / channel_bytes, 4, 16));
+}
 
 /// Runs `move(first, count)` over `units` of `each` bytes, on as many threads as that repays.
 void in_pieces(int64_t units, size_t each, bool through_channels, Job& job,
                const std::function<void(int64_t, int64_t)>& move) {
   const size_t bytes = units * each;
   const int workers = std::min(job.workers_for(static_cast<double>(bytes) / 8),
-                               through_channels ? most_channels : job.threads());
+                               through_channels ? most_channels(job) : job.threads());
   const size_t piece_bytes = std::clamp<size_t>(bytes / workers, small_copy / 2, channel_bytes);
   const auto piece = static_cast<int64_t>(std::max<size_t>(piece_bytes / each, 1));
   job.for_each(ceil_div(units, piece), workers, [&](int64_t task, int /*worker*/) {
