@@ -9,13 +9,9 @@
 #include "ilk/error.hpp"
 
 namespace ilk {
-namespace {
-
 size_t limit_of(Device device, const Job& job) {
   return device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
 }
-
-}  // namespace
 
 size_t grant_memory(Device device, size_t wanted, Job& job, size_t reserve) {
   wanted += reserve;

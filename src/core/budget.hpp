@@ -25,6 +25,9 @@ class Hold {
   size_t bytes_ = 0;
 };
 
+/// 0 for a GPU that has only its free memory for a limit.
+size_t limit_of(Device device, const Job& job);
+
 /// As much of `wanted` as the limit for `device` leaves beside what the job holds and `reserve`.
 size_t grant_memory(Device device, size_t wanted, Job& job, size_t reserve = 0);
 

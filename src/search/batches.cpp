@@ -21,9 +21,8 @@ class Batches {
   Batches(Catalogue& items, const SearchRequest& request, const ResultSink& sink, Job& job)
       : items_(items), request_(request), sink_(sink), job_(job), filter_(request.filter, job) {
     if (!request.queries) return;
-    const MatrixView view = checked_view(*request.queries, "queries");
-    check_dimensions(items.shape().columns, view.columns);
-    feed_ = request.queries->source != nullptr ? Feed(*request.queries->source) : Feed(view);
+    feed_ = checked_feed(*request.queries, "queries");
+    check_dimensions(items.shape().columns, feed_->columns());
     if (const auto count = feed_->rows()) filter_.check_count(*count, true);
   }
 

@@ -16,6 +16,10 @@ Device first_device(Device request, Device place_of_items) {
   return usable_device(decides ? request : place_of_items);
 }
 
+bool suit_first_gpu(std::initializer_list<Device> places) {
+  return std::ranges::all_of(places, [](Device place) { return place.index <= 0; });
+}
+
 double cpu_seconds(int64_t rows, int64_t columns, int64_t queries, const Job& job) {
   return static_cast<double>(rows) * static_cast<double>(columns + 32) *
          static_cast<double>(queries + 12) / (150e9 * job.threads());

@@ -11,6 +11,9 @@ namespace ilk::knn {
 /// Where the request and the items' own place decide; the CPU for `auto` on host items.
 Device first_device(Device request, Device place_of_items);
 
+/// Whether arrays in these places can take part in a search on the first GPU.
+bool suit_first_gpu(std::initializer_list<Device> places);
+
 /// A rough time on the CPU: the screen's products, and a floor for streaming the codes.
 double cpu_seconds(int64_t rows, int64_t columns, int64_t queries, const Job& job);
 /// A rough time to have `bytes` on a GPU, starting CUDA included.

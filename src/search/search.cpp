@@ -20,11 +20,9 @@ class RawItems final : public Catalogue {
   RawItems(const RowInput& given, const SearchOptions& options,
            std::initializer_list<Device> others, Job& job)
       : metric_(options.metric),
-        feed_(feed_of(given)),
+        feed_(checked_feed(given, "items")),
         choice_(first_device(options.resources.device, feed_.shape().device()),
-                options.resources.device == Device{} &&
-                    std::ranges::all_of(others, [](Device place) { return place.index <= 0; }),
-                job) {}
+                options.resources.device == Device{} && suit_first_gpu(others), job) {}
 
   [[nodiscard]] Metric metric() const override { return metric_; }
   [[nodiscard]] RowSet shape() const override { return feed_.shape(); }
@@ -62,11 +60,6 @@ class RawItems final : public Catalogue {
   }
 
  private:
-  static Feed feed_of(const RowInput& given) {
-    const MatrixView view = checked_view(given, "items");
-    return given.source != nullptr ? Feed(*given.source) : Feed(view);
-  }
-
   void drop_head() {
     head_ = {};
     hold_.reset();
@@ -102,7 +95,11 @@ class RawItems final : public Catalogue {
       return;
     }
     spill_ = std::make_unique<io::Spill>(feed_.type(), feed_.columns(), job.resources());
-    for (; rows > 0; rows = count == step ? count = read_to(0) : 0) spill_->append(kept(rows));
+    spill_->append(kept(rows));
+    while (count == step) {
+      count = read_to(0);
+      spill_->append(kept(count));
+    }
     feed_ = Feed(*spill_);
   }
 

@@ -28,6 +28,11 @@ bool repays_picking(int64_t chosen, const Part& part, int64_t queries) {
 
 }  // namespace
 
+Feed checked_feed(const RowInput& rows, std::string_view name) {
+  const MatrixView view = checked_view(rows, name);
+  return rows.source != nullptr ? Feed(*rows.source) : Feed(view);
+}
+
 size_t least_streaming_bytes(const RowSet& items, Device device, int64_t k, Job& job) {
   // Two tiles; and one query, staged, with its results so far and those of one tile.
   return least_search_bytes(items, device, k, job) +

@@ -204,8 +204,7 @@ namespace ilk {
 int64_t write_index(const RowInput& items, const std::filesystem::path& path,
                     const IndexOptions& options, std::span<const std::filesystem::path> inputs) {
   Job job(options.resources);
-  const MatrixView view = knn::checked_view(items, "items");
-  const Feed feed = items.source != nullptr ? Feed(*items.source) : Feed(view);
+  const Feed feed = knn::checked_feed(items, "items");
   if (options.ids) {
     const knn::SortedIds distinct(*options.ids, job);
     if (const auto rows = feed.rows()) knn::check_id_count(options.ids->size(), *rows);
@@ -225,7 +224,7 @@ int64_t write_index(const RowInput& items, const std::filesystem::path& path,
   io::OutputFile file(path, inputs, job);
   job.begin("indexing", feed.share_before(0) ? 1 : 0);
   knn::IndexWriter writer(
-      {.metric = options.metric, .type = view.type, .columns = view.columns}, true,
+      {.metric = options.metric, .type = feed.type(), .columns = feed.columns()}, true,
       [&](std::string_view bytes) { file.write(bytes); }, job);
   try {
     const int64_t rows = writer.add(feed, ids_of, 1);

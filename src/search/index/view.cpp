@@ -69,8 +69,7 @@ IndexView::IndexView(std::shared_ptr<const Snapshot> snapshot, Residence& reside
                      std::initializer_list<Device> others)
     : snapshot_(std::move(snapshot)),
       residence_(residence),
-      suits_first_gpu_(std::ranges::all_of(others, [](Device place) { return place.index <= 0; })) {
-}
+      suits_first_gpu_(suit_first_gpu(others)) {}
 
 void IndexView::sweep(const Asked& asked, const HostFilter& filter, Collector& collector,
                       double share, Job& job) {
@@ -78,8 +77,7 @@ void IndexView::sweep(const Asked& asked, const HostFilter& filter, Collector& c
     prepare(*snapshot_, device, job);
     // A call whose limit is too low for the codes, which exist anyway, means its own buffers.
     const size_t held = held_bytes(*snapshot_, device);
-    const size_t limit = device.is_cuda() ? job.resources().gpu_memory_limit : job.memory_limit();
-    const Hold hold(job, device, held + (held / 8) <= limit ? held : 0);
+    const Hold hold(job, device, held + (held / 8) <= limit_of(device, job) ? held : 0);
     DeviceChoice choice(device, false, job);
     Sweep sweep(metric(), asked, filter, collector, choice, job);
     for (const Piece& piece : snapshot_->pieces) {
