@@ -34,8 +34,11 @@ class RowSource {
   virtual ~RowSource() = default;
 
   [[nodiscard]] virtual ElementType type() const = 0;
-  /// At most `max_dimensions`, and 0 only where there are no rows.
+  /// Of dense rows: at most `max_dimensions`, and 0 only where there are no rows.
   [[nodiscard]] virtual std::int64_t columns() const = 0;
+  /// Sparse rows come all at once, and a job then calls neither `read` nor `read_at`. Those of
+  /// files are mapped from a temporary file where they exceed the memory limit.
+  [[nodiscard]] virtual const Matrix* sparse_rows() const { return nullptr; }
 
   /// Writes the next `count` rows, packed, to host memory and returns how many there were. Fewer
   /// means that the rows have ended. Calls never overlap, but may come from any thread.

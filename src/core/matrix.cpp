@@ -46,6 +46,9 @@ Matrix::Matrix(std::shared_ptr<void> storage, int64_t rows, int64_t columns, Dev
                ElementType type)
     : storage_(std::move(storage)), view_(storage_.get(), type, rows, columns, device) {}
 
+Matrix::Matrix(const std::shared_ptr<const void>& owner, const MatrixView& rows)
+    : storage_(std::const_pointer_cast<void>(owner), const_cast<void*>(rows.data)), view_(rows) {}
+
 void Matrix::refuse_type(ElementType asked) const {
   throw InputError(fmt::format("the matrix holds {}, not {}", to_string(type()), to_string(asked)));
 }

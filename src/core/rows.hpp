@@ -38,8 +38,11 @@ class Guard {
   mutable std::vector<std::atomic<bool>> passed_;
 };
 
+/// For sparse rows, the mean, rounded up.
 inline size_t row_bytes(const MatrixView& rows) {
-  return static_cast<size_t>(rows.columns) * size_of(rows.type);
+  if (!rows.is_sparse()) return static_cast<size_t>(rows.columns) * size_of(rows.type);
+  const auto entry = static_cast<int64_t>(sizeof *rows.indices + size_of(rows.type));
+  return sizeof *rows.offsets + (rows.rows > 0 ? ceil_div(rows.entries() * entry, rows.rows) : 0);
 }
 
 inline size_t bytes_of(const MatrixView& rows) {
@@ -55,7 +58,11 @@ struct RowSet {
 
   [[nodiscard]] int64_t stored_row(int64_t i) const { return picked != nullptr ? picked[i] : i; }
 
-  /// The first element of a row in host memory.
+  /// Where a sparse row's entries lie in `stored.indices` and `stored.data`.
+  [[nodiscard]] int64_t first_entry(int64_t i) const { return stored.offsets[stored_row(i)]; }
+  [[nodiscard]] int64_t end_entry(int64_t i) const { return stored.offsets[stored_row(i) + 1]; }
+
+  /// The first element of a dense row in host memory.
   [[nodiscard]] const void* row(int64_t i) const {
     const void* start = stored.row(stored_row(i));
     if (guard != nullptr) guard->check(start, row_bytes(stored));
@@ -93,6 +100,7 @@ struct RowSet {
     return part;
   }
 
+  [[nodiscard]] bool is_sparse() const { return stored.is_sparse(); }
   [[nodiscard]] Device device() const { return stored.device; }
   [[nodiscard]] ElementType type() const { return stored.type; }
   [[nodiscard]] size_t bytes() const { return static_cast<size_t>(rows) * row_bytes(stored); }

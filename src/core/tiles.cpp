@@ -11,7 +11,9 @@
 namespace ilk {
 
 Feed::Feed(RowSource& source)
-    : rows_(MatrixView(nullptr, source.type(), 0, source.columns())), source_(&source) {}
+    : rows_(MatrixView(nullptr, source.type(), 0, source.columns())), source_(&source) {
+  if (const Matrix* all = source.sparse_rows()) *this = Feed(*all);
+}
 
 std::optional<int64_t> Feed::rows() const {
   return source_ != nullptr ? source_->rows() : rows_.rows;

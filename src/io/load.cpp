@@ -52,6 +52,7 @@ Matrix load_in_order(RowSource& source, Job& job) {
 }  // namespace
 
 Matrix load(RowSource& source, const Resources& resources) {
+  if (const Matrix* all = source.sparse_rows()) return *all;
   Job job(resources);
   const auto rows = source.rows();
   return rows ? load_in_parallel(source, *rows, job) : load_in_order(source, job);

@@ -1,0 +1,1 @@
+target_sources(ilk PRIVATE grouping.cpp panels.cpp)
