@@ -24,8 +24,11 @@ struct LoadOptions {
   std::string id_column{};
   /// safetensors: which tensor. Empty takes the only matrix.
   std::string tensor{};
-  /// What numbers written as text are rounded to: float32 or float64.
-  ElementType text_type = ElementType::float32;
+  /// What numbers written as text are rounded to: float32 or float64. Unset is float64 for Matrix
+  /// Market and LIBSVM, and float32 for the other formats.
+  std::optional<ElementType> text_type{};
+  /// LIBSVM: the width of the rows, beyond which a feature is an error. 0 takes it from the files.
+  std::int64_t columns = 0;
 };
 
 /// The rows of the files, one after the other. `-` is standard input; gzip and zstd are unpacked.

@@ -38,7 +38,7 @@ void add_reading_arguments(std::vector<Argument>& arguments, LoadOptions& option
     reading.push_back(
         {"text-type", "TYPE", "float32 (default) or float64, for numbers in text", [&](Text text) {
            options.text_type = parse_element_type(text);
-           io::check_text_type(options.text_type);
+           io::check_text_type(*options.text_type);
          }});
   }
   for (Argument& argument : reading) {

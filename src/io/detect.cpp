@@ -133,9 +133,9 @@ std::unique_ptr<RowSource> open_as(const Format& format, Source& source, const L
     case Family::safetensors:
       return open_safetensors(source, options.tensor);
     case Family::word2vec:
-      return open_word2vec(source, options.text_type, names);
+      return open_word2vec(source, options.text_type.value_or(ElementType::float32), names);
     case Family::glove:
-      return open_glove(source, options.text_type, names);
+      return open_glove(source, options.text_type.value_or(ElementType::float32), names);
     default:
       return open_csv(source, options, names);
   }

@@ -250,7 +250,7 @@ std::unique_ptr<RowSource> open_rows(std::span<const std::filesystem::path> path
                                      const LoadOptions& options) {
   if (paths.empty()) throw InputError("there are no files to read");
   if (std::ranges::count(paths, "-") > 1) throw InputError("standard input can be read only once");
-  io::check_text_type(options.text_type);
+  if (options.text_type) io::check_text_type(*options.text_type);
   return std::make_unique<io::FileRows>(paths, options);
 }
 
