@@ -132,7 +132,7 @@ class Matrix {
   /// Takes over `storage`, which holds the rows on `device`.
   Matrix(std::shared_ptr<void> storage, std::int64_t rows, std::int64_t columns,
          Device device = Device::cpu(), ElementType type = ElementType::float32);
-  /// Keeps `owner`, which holds the arrays of the sparse `rows`.
+  /// Keeps `owner`, which holds the arrays of `rows`. Without one, it borrows them.
   Matrix(const std::shared_ptr<const void>& owner, const MatrixView& rows);
 
   [[nodiscard]] bool is_sparse() const { return view_.is_sparse(); }

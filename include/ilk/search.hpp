@@ -1,4 +1,5 @@
-// Exact search over dense vectors: the top k, or all within a threshold.
+// Exact search over dense or sparse vectors: the top k, or all within a threshold. Items and
+// queries may each be of either kind, and the answers are the same.
 #pragma once
 
 #include <cstddef>
@@ -145,6 +146,8 @@ class Index {
 
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] std::int64_t dimensions() const;
+  /// As its first rows were. Later rows are converted, and `vectors` answers in this form.
+  [[nodiscard]] bool is_sparse() const;
   [[nodiscard]] Metric metric() const;
   /// The items' element type or, where they have several, one that holds them all exactly.
   [[nodiscard]] ElementType type() const;

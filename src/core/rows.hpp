@@ -91,6 +91,19 @@ struct RowSet {
     return part;
   }
 
+  /// How many rows from `first` take the memory of `count` average ones: at least one, and at most
+  /// `count`.
+  [[nodiscard]] int64_t rows_within(int64_t first, int64_t count) const {
+    const int64_t most = count < rows - first ? count : rows - first;
+    if (!is_sparse() || count >= rows) return most;
+    int64_t room = count * ceil_div(stored.entries(), stored.rows);
+    for (int64_t i = 0; i < most; ++i) {
+      room -= end_entry(first + i) - first_entry(first + i);
+      if (room < 0) return i > 0 ? i : 1;
+    }
+    return most;
+  }
+
   /// The set of these of its rows. It borrows `chosen`, which it rewrites.
   [[nodiscard]] RowSet pick(std::span<int64_t> chosen) const {
     for (int64_t& i : chosen) i = stored_row(i);

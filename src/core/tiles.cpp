@@ -11,9 +11,7 @@
 namespace ilk {
 
 Feed::Feed(RowSource& source)
-    : rows_(MatrixView(nullptr, source.type(), 0, source.columns())), source_(&source) {
-  if (const Matrix* all = source.sparse_rows()) *this = Feed(*all);
-}
+    : rows_(MatrixView(nullptr, source.type(), 0, source.columns())), source_(&source) {}
 
 std::optional<int64_t> Feed::rows() const {
   return source_ != nullptr ? source_->rows() : rows_.rows;
@@ -53,6 +51,14 @@ void Feed::cancel() const {
 void for_each_tile(const Feed& feed, int64_t first, int64_t tile_rows, Device device, Job& job,
                    const std::function<void(const Tile&)>& use) {
   const int64_t end = feed.rows().value_or(INT64_MAX);
+  if (const RowSet* all = feed.in_memory(); all != nullptr && all->is_sparse()) {
+    for (int64_t count = 0; first < end; first += count) {
+      count = all->rows_within(first, tile_rows);
+      const Matrix copy = copy_to(device, all->slice(first, count), job);
+      const Hold hold(job, device, bytes_of(copy));
+      use({.rows = copy, .first = first, .share = feed.share_before(count).value_or(0)});
+    }
+  }
   if (first >= end) return;
   tile_rows = std::min(tile_rows, end - first);
   const int64_t spare_rows = std::min(tile_rows, end - first - tile_rows);

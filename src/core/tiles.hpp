@@ -9,10 +9,11 @@
 
 namespace ilk {
 
-/// Borrowed rows, in memory or from a source.
+/// Rows in memory, or from a borrowed source of dense ones.
 class Feed {
  public:
   explicit Feed(const RowSet& rows) : rows_(rows) {}
+  explicit Feed(const Matrix& rows) : rows_(rows), owner_(rows) {}
   explicit Feed(RowSource& source);
 
   [[nodiscard]] ElementType type() const { return rows_.type(); }
@@ -26,7 +27,7 @@ class Feed {
   /// The share of all rows that lie before `end`, where the last read ended.
   [[nodiscard]] std::optional<double> share_before(int64_t end) const;
 
-  /// Copies up to `count` rows from `first`, and returns their number.
+  /// Copies up to `count` dense rows from `first`, and returns their number.
   int64_t read(const Destination& to, int64_t first, int64_t count, Job& job) const;
   [[nodiscard]] bool allows_other_threads() const {
     return source_ == nullptr || source_->allows_other_threads();
@@ -35,6 +36,7 @@ class Feed {
 
  private:
   RowSet rows_;  ///< for a source, only its type and columns
+  Matrix owner_;
   RowSource* source_ = nullptr;
 };
 
@@ -45,7 +47,8 @@ struct Tile {
 };
 
 /// Calls `use` for each `tile_rows` rows from `first` on. The tiles take turns in two buffers on
-/// `device`, which count against the job's limit.
+/// `device`, which count against the job's limit. Sparse tiles have fewer rows where those are
+/// long.
 void for_each_tile(const Feed& feed, int64_t first, int64_t tile_rows, Device device, Job& job,
                    const std::function<void(const Tile&)>& use);
 

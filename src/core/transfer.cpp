@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/buffer.hpp"
-#include "core/elements.hpp"
+#include "core/csr.hpp"
 #include "core/plugin.hpp"
 
 namespace ilk {
@@ -155,6 +155,7 @@ void copy_rows(const Destination& to, const RowSet& from, Job& job) {
 }
 
 Matrix copy_to(Device device, const RowSet& rows, Job& job) {
+  if (rows.is_sparse()) return copy_as(rows.type(), rows, job);
   Matrix copy = allocate_rows(device, rows.rows, rows.columns, rows.type(), job);
   if (device.is_cuda() && rows.packed() && rows.guard == nullptr) {
     copy_bytes(copy.data(), device, rows.stored.data, rows.device(), rows.bytes(), job);
@@ -166,9 +167,20 @@ Matrix copy_to(Device device, const RowSet& rows, Job& job) {
 }
 
 Matrix copy_as(ElementType type, const RowSet& rows, Job& job) {
-  Matrix copy(rows.rows, rows.columns, type);
-  copy_rows({.data = copy.data(), .device = Device::cpu(), .type = type}, rows, job);
-  return copy;
+  return join_rows(type, {&rows, 1}, job);
+}
+
+Matrix join_rows(ElementType type, std::span<const RowSet> parts, Job& job) {
+  if (parts[0].is_sparse()) return join_csr(parts, type, job);
+  int64_t rows = 0;
+  for (const RowSet& part : parts) rows += part.rows;
+  Matrix all(rows, parts[0].columns, type);
+  void* place = all.data();
+  for (const RowSet& part : parts) {
+    copy_rows({.data = place, .device = Device::cpu(), .type = type}, part, job);
+    place = offset(place, part.rows * row_bytes(all));
+  }
+  return all;
 }
 
 }  // namespace ilk

@@ -33,10 +33,12 @@ void fill_rows(const Destination& to, int64_t rows, int64_t columns, const Fill&
 /// The type may change as `convert` allows.
 void copy_rows(const Destination& to, const RowSet& from, Job& job);
 
-/// A packed copy of `rows` on `device`.
+/// A packed copy of `rows` on `device`. Sparse rows stay on the host.
 Matrix copy_to(Device device, const RowSet& rows, Job& job);
 /// A packed copy on the host, as `type`.
 Matrix copy_as(ElementType type, const RowSet& rows, Job& job);
+/// The same of one or more parts in turn, which are all sparse, or all dense and of one width.
+Matrix join_rows(ElementType type, std::span<const RowSet> parts, Job& job);
 
 /// Waits for the work on the job's stream, if `device` is a GPU.
 void wait_for(Device device, const Job& job);

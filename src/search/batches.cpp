@@ -21,8 +21,8 @@ class Batches {
   Batches(Catalogue& items, const SearchRequest& request, const ResultSink& sink, Job& job)
       : items_(items), request_(request), sink_(sink), job_(job), filter_(request.filter, job) {
     if (!request.queries) return;
-    feed_ = checked_feed(*request.queries, "queries");
-    check_dimensions(items.shape().columns, feed_->columns());
+    feed_ = checked_feed(*request.queries, "queries", job);
+    check_dimensions(items.shape(), feed_->shape());
     if (const auto count = feed_->rows()) filter_.check_count(*count, true);
   }
 
@@ -193,9 +193,10 @@ class Batches {
 
 void search_into(Catalogue& items, const MatrixView& given, int64_t k, SearchOutput output,
                  const Filter& filter, Job& job) {
-  const MatrixView queries = checked_view(given, "queries");
+  const Matrix checked = checked_rows(given, "queries", job);
+  const MatrixView& queries = checked;
   const RowSet shape = items.shape();
-  check_dimensions(shape.columns, queries.columns);
+  check_dimensions(shape, queries);
   k = result_columns(k, shape.rows);
   if (output.columns != 0) k = result_columns(output.columns, output.columns);
   output.device = usable_device(output.device);
@@ -217,7 +218,7 @@ void search_into(Catalogue& items, const MatrixView& given, int64_t k, SearchOut
 
 SearchResult search_into_result(Catalogue& items, const MatrixView& queries, int64_t k,
                                 const Filter& filter, Job& job) {
-  SearchResult result{.queries = checked_view(queries, "queries").rows,
+  SearchResult result{.queries = std::max<int64_t>(queries.rows, 0),
                       .k = result_columns(k, items.shape().rows),
                       .scores = {},
                       .ids = {}};

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/csr.hpp"
 #include "core/plugin.hpp"
 #include "core/text.hpp"
 #include "core/transfer.hpp"
+#include "search/cpu/sparse/scorer.hpp"
 #include "search/cpu/sums.hpp"
 
 namespace ilk {
@@ -42,7 +44,8 @@ Device usable_device(Device device) {
   return Device::cuda(index);
 }
 
-MatrixView checked_view(const MatrixView& rows, std::string_view name) {
+Matrix checked_rows(const MatrixView& rows, std::string_view name, Job& job) {
+  if (rows.is_sparse()) return tidy_csr(rows, name, job);
   if (rows.rows < 0 || rows.columns < (rows.rows > 0 ? 1 : 0) || rows.columns > max_dimensions) {
     throw InputError(fmt::format("{}: {} rows of {} dimensions; a row needs 1 to {} dimensions",
                                  name, rows.rows, rows.columns, max_dimensions));
@@ -56,19 +59,27 @@ MatrixView checked_view(const MatrixView& rows, std::string_view name) {
   MatrixView checked = rows;
   if (rows.columns == 1) checked.column_stride = 1;
   checked.device = usable_device(rows.device);
-  return checked;
+  return {nullptr, checked};
 }
 
-MatrixView checked_view(const RowInput& rows, std::string_view name) {
-  if (rows.source == nullptr) return checked_view(rows.view, name);
-  return checked_view(MatrixView(nullptr, rows.source->type(), 0, rows.source->columns()), name);
+MatrixView view_of(const RowInput& rows) {
+  if (rows.source == nullptr) return rows.view;
+  if (const Matrix* all = rows.source->sparse_rows()) return *all;
+  return {nullptr, rows.source->type(), 0, rows.source->columns()};
 }
 
-void check_dimensions(int64_t of_items, int64_t of_others, std::string_view name) {
+void check_dimensions(const RowSet& items, const RowSet& others, std::string_view name) {
   // An empty file has no rows and no dimension, and goes with anything.
-  if (of_items == of_others || of_items == 0 || of_others == 0) return;
-  throw InputError(
-      fmt::format("the {} have {} dimensions but the items have {}", name, of_others, of_items));
+  if (items.columns == others.columns || items.columns == 0 || others.columns == 0) return;
+  if (others.stored.open_width && (items.is_sparse() || others.columns < items.columns)) return;
+  if (items.stored.open_width && items.columns < others.columns) return;
+  throw InputError(fmt::format("the {} have {} dimensions but the items have {}", name,
+                               others.columns, items.columns));
+}
+
+void check_device_for(bool sparse_items, Device device) {
+  if (!sparse_items || !device.is_cuda()) return;
+  throw DeviceError("sparse items are searched on the CPU only: use the device cpu or auto");
 }
 
 void check_request(const SearchRequest& request) {
@@ -99,21 +110,31 @@ void BadRow::locate_in(const RowInput& rows, std::string_view name) const {
 }
 
 void check_values(const RowSet& rows, std::string_view name, Labels labels, Job& job) {
-  const int64_t piece = std::max<int64_t>(1, (1 << 17) / std::max<int64_t>(rows.columns, 1));
+  const auto piece = std::max<int64_t>(1, (1 << 17) / std::max<int64_t>(row_bytes(rows.stored), 1));
   for (int64_t first = 0; first < rows.rows; first += piece) {
-    const Matrix part =
+    const Matrix copy =
         copy_as(ElementType::float64, rows.slice(first, std::min(piece, rows.rows - first)), job);
-    for (int64_t i = 0; i < part.rows(); ++i) {
-      const std::span row(part.view().row<double>(i), rows.columns);
-      if (is_scorable(exact_sum(Term::square, nullptr, part, row.data()))) continue;
+    const MatrixView& part = copy;
+    const auto* values = part.row<double>(0);
+    for (int64_t i = 0; i < part.rows; ++i) {
+      const std::span row(values, part.slice(i, 1).entries());
+      values += row.size();
+      if (is_scorable(part.is_sparse() ? sparse_squares(part, i)
+                                       : exact_sum(Term::square, nullptr, part, row.data()))) {
+        continue;
+      }
       const auto bad =
           std::ranges::find_if(row, [](double value) { return !std::isfinite(value); });
-      throw BadRow(
-          name, labels.of(first + i),
-          bad == row.end()
-              ? " has a norm above 1e150, so its scores could overflow float64: scale it down"
-              : fmt::format(", column {} is {}; every value must be finite", bad - row.begin(),
-                            std::isnan(*bad) ? "NaN" : "infinite"));
+      if (bad == row.end()) {
+        throw BadRow(
+            name, labels.of(first + i),
+            " has a norm above 1e150, so its scores could overflow float64: scale it down");
+      }
+      const int64_t at = bad - row.begin();
+      throw BadRow(name, labels.of(first + i),
+                   fmt::format(", column {} is {}; every value must be finite",
+                               part.is_sparse() ? part.indices[part.offsets[i] + at] : at,
+                               std::isnan(*bad) ? "NaN" : "infinite"));
     }
   }
 }

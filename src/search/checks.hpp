@@ -11,11 +11,14 @@
 
 namespace ilk::knn {
 
-/// Checks the shape of "items" or "queries", and returns the view with its device spelled out.
-MatrixView checked_view(const MatrixView& rows, std::string_view name);
-/// For a source, that view has no rows.
-MatrixView checked_view(const RowInput& rows, std::string_view name);
-void check_dimensions(int64_t of_items, int64_t of_others, std::string_view name = "queries");
+/// Checks the shape of "items" or "queries", and spells out their device. The result borrows them,
+/// unless they are sparse and need tidying.
+Matrix checked_rows(const MatrixView& rows, std::string_view name, Job& job);
+/// The rows that a source has in memory or, for any other, a view with no rows.
+MatrixView view_of(const RowInput& rows);
+void check_dimensions(const RowSet& items, const RowSet& others, std::string_view name = "queries");
+/// Throws where a GPU is asked to hold sparse items.
+void check_device_for(bool sparse_items, Device device);
 void check_request(const SearchRequest& request);
 
 /// A job has one stream, which belongs to one GPU.

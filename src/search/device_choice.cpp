@@ -10,7 +10,9 @@
 
 namespace ilk::knn {
 
-Device first_device(Device request, Device place_of_items) {
+Device first_device(Device request, const RowSet& items) {
+  check_device_for(items.is_sparse(), request);
+  const Device place_of_items = items.device();
   if (request.kind == Device::Kind::cpu) return Device::cpu();
   const bool decides = request.is_cuda() && (request.index >= 0 || !place_of_items.is_cuda());
   return usable_device(decides ? request : place_of_items);

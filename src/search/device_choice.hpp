@@ -9,7 +9,7 @@
 namespace ilk::knn {
 
 /// Where the request and the items' own place decide; the CPU for `auto` on host items.
-Device first_device(Device request, Device place_of_items);
+Device first_device(Device request, const RowSet& items);
 
 /// Whether arrays in these places can take part in a search on the first GPU.
 bool suit_first_gpu(std::initializer_list<Device> places);

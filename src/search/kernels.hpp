@@ -191,6 +191,7 @@ class Engine {
 };
 
 std::unique_ptr<Engine> make_cpu_engine(const RowSet& items, Metric metric);
+std::unique_ptr<Engine> make_sparse_engine(const RowSet& items, Metric metric);
 
 /// Where the rows of an engine's positions are.
 struct Places {

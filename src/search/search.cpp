@@ -20,9 +20,11 @@ class RawItems final : public Catalogue {
   RawItems(const RowInput& given, const SearchOptions& options,
            std::initializer_list<Device> others, Job& job)
       : metric_(options.metric),
-        feed_(checked_feed(given, "items")),
-        choice_(first_device(options.resources.device, feed_.shape().device()),
-                options.resources.device == Device{} && suit_first_gpu(others), job) {}
+        feed_(checked_feed(given, "items", job)),
+        choice_(first_device(options.resources.device, feed_.shape()),
+                options.resources.device == Device{} && suit_first_gpu(others) &&
+                    !feed_.shape().is_sparse(),
+                job) {}
 
   [[nodiscard]] Metric metric() const override { return metric_; }
   [[nodiscard]] RowSet shape() const override { return feed_.shape(); }

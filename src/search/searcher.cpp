@@ -28,6 +28,7 @@ Round round_from(int64_t first, const Pace& pace) {
 
 /// On a GPU that does not hold the items, it can only say what it would need.
 std::unique_ptr<Engine> make_engine(Device device, const RowSet& items, Metric metric) {
+  if (items.is_sparse()) return make_sparse_engine(items, metric);
   if (!device.is_cuda()) return make_cpu_engine(items, metric);
   MatrixView view = items.stored;
   view.rows = items.rows;
@@ -69,6 +70,7 @@ size_t code_bytes_per_row(const RowSet& items, Device device, Metric metric, con
   // One more than a power of two, which a tree pads the most.
   RowSet some = items;
   some.rows = (1 << 16) + 1;
+  some.picked = nullptr;
   return (code_size_on(device, some, metric, job).peak / some.rows) + 16;
 }
 
@@ -93,7 +95,8 @@ bool Searcher::encode(int64_t k, int64_t queries, Job& job) {
   const size_t needed =
       std::max(size.peak, size.kept + (2 * std::max(screen.least_bytes(), direct)));
   if (grant_memory(device(), needed, job) < needed) return false;
-  code_bytes_ = engine_->encode(find_centre(items_, metric_, job), queries, job);
+  code_bytes_ = engine_->encode(
+      items_.is_sparse() ? std::vector<double>() : find_centre(items_, metric_, job), queries, job);
   if (code_bytes_ > 0 && moved_ids_) code_bytes_ += bytes_of<int64_t>(items_.rows);
   return code_bytes_ > 0;
 }
@@ -214,9 +217,10 @@ StageCounts Searcher::search(const Batch& batch, Job& job) const {
   const Searcher& keeper = home_ ? *home_ : *this;
   const size_t least =
       least_bytes_of(*keeper.engine_, keeper.device(), batch.k, job) + set_bytes_per_query(batch);
-  require_memory(keeper.device(), least + StagedBatch::bytes_per_query(batch, keeper.device()),
-                 "the search", job);
-  const size_t each = StagedBatch::bytes_per_query(for_codes, device());
+  require_memory(keeper.device(),
+                 least + StagedBatch::bytes_per_query(batch, items_, keeper.device()), "the search",
+                 job);
+  const size_t each = StagedBatch::bytes_per_query(for_codes, items_, device());
   const int64_t queries = batch.queries.rows;
   const auto ample = static_cast<int64_t>((size_t{256} << 20) / std::max<size_t>(each, 1));
   const int64_t step = grant_units(
@@ -226,9 +230,9 @@ StageCounts Searcher::search(const Batch& batch, Job& job) const {
   StageCounts counts;
   for (int64_t at = 0; at < queries; at += step) {
     const int64_t count = std::min(step, queries - at);
-    const StagedBatch at_codes(for_codes.slice(at, count), items_.rows, device(), job);
+    const StagedBatch at_codes(for_codes.slice(at, count), items_, device(), job);
     std::optional<StagedBatch> at_home;
-    if (home_) at_home.emplace(batch.slice(at, count), items_.rows, Device::cpu(), job);
+    if (home_) at_home.emplace(batch.slice(at, count), items_, Device::cpu(), job);
     const StagedBatch& at_items = at_home ? *at_home : at_codes;
     Twins twins{at_codes.batch(), at_items.batch()};
     twins.at_items.labels = keeper.labels_;

@@ -1,6 +1,7 @@
 // Copies the parts of a batch from one device to another, and its results back.
 #include "search/staging.hpp"
 
+#include "core/csr.hpp"
 #include "core/transfer.hpp"
 
 namespace ilk::knn {
@@ -8,6 +9,13 @@ namespace {
 
 bool needs_copy(const MatrixView& queries, Device device) {
   return queries.device != device || (device.is_cuda() && !RowSet(queries).adjacent());
+}
+
+size_t copy_bytes_per_query(const MatrixView& queries, const RowSet& items, Device device) {
+  if (queries.is_sparse() == items.is_sparse())
+    return needs_copy(queries, device) ? row_bytes(queries) + 16 : 0;
+  const size_t value = size_of(real_type(queries.type));
+  return 16 + (items.is_sparse() ? 2 * queries.columns * (4 + value) : items.columns * value);
 }
 
 bool needs_table(const SearchOutput& output, Device device) {
@@ -34,24 +42,29 @@ QueryLists StagedBatch::bring(const QueryLists& lists) {
           .device = device_};
 }
 
-StagedBatch::StagedBatch(const Batch& given, int64_t rows, Device device, Job& job)
+StagedBatch::StagedBatch(const Batch& given, const RowSet& items, Device device, Job& job)
     : output_(given.output),
       batch_(given),
       device_(device),
       job_(job),
-      hold_(job, device, bytes_per_query(given, device) * given.queries.rows) {
+      hold_(job, device, bytes_per_query(given, items, device) * given.queries.rows) {
   const int64_t queries = given.queries.rows;
-  if (needs_copy(given.queries, device)) {
-    batch_.queries = queries_ = copy_to(device, given.queries, job);
+  if (given.queries.is_sparse() != items.is_sparse()) {
+    batch_.queries = queries_ = items.is_sparse() ? to_csr(given.queries, job)
+                                                  : to_dense(given.queries, items.columns, job);
+  }
+  if (needs_copy(batch_.queries, device)) {
+    batch_.queries = queries_ = copy_to(device, batch_.queries, job);
   }
   batch_.floors = bring(given.floors, queries);
   batch_.own_ids = bring(given.own_ids, queries);
   batch_.excluded = bring(given.excluded);
   batch_.listed = bring(given.listed);
   if (const auto [words, first] = given.hidden; words != nullptr) {
-    batch_.hidden = {bring(words + (first / 64),
-                           ceil_div((first % 64) + ((queries - 1) * given.mask_step) + rows, 64)),
-                     first % 64};
+    batch_.hidden = {
+        bring(words + (first / 64),
+              ceil_div((first % 64) + ((queries - 1) * given.mask_step) + items.rows, 64)),
+        first % 64};
   }
   if (needs_table(output_, device)) {
     const int64_t places = queries * given.k;
@@ -62,12 +75,12 @@ StagedBatch::StagedBatch(const Batch& given, int64_t rows, Device device, Job& j
   }
 }
 
-size_t StagedBatch::bytes_per_query(const Batch& given, Device device) {
+size_t StagedBatch::bytes_per_query(const Batch& given, const RowSet& items, Device device) {
   const auto list_bytes = [&](const QueryLists& lists) -> size_t {
     if (!lists.given() || lists.device == device) return 0;
     return bytes_of<int64_t>(2 + (lists.total(given.queries.rows) / given.queries.rows));
   };
-  return (needs_copy(given.queries, device) ? row_bytes(given.queries) + 16 : 0) +
+  return copy_bytes_per_query(given.queries, items, device) +
          (needs_table(given.output, device) ? 16 * given.k : 0) + list_bytes(given.excluded) +
          list_bytes(given.listed) + (device.is_cuda() ? given.mask_step / 8 : 0);
 }
@@ -82,7 +95,7 @@ void StagedBatch::deliver() const {
 ChosenQueries::ChosenQueries(const Batch& given, std::span<const int64_t> chosen, Job& job) {
   Batch bare = given;
   bare.output = {};
-  const StagedBatch staged(bare, 0, Device::cpu(), job);
+  const StagedBatch staged(bare, given.queries.slice(0, 0), Device::cpu(), job);
   const Batch& all = staged.batch();
   std::vector<int64_t> rows(chosen.begin(), chosen.end());
   queries_ = copy_to(Device::cpu(), RowSet(all.queries).pick(rows), job);

@@ -11,10 +11,10 @@ namespace ilk::knn {
 
 class StagedBatch {
  public:
-  /// Copies only what is elsewhere. `rows` is how many the batch is searched among.
-  StagedBatch(const Batch& given, int64_t rows, Device device, Job& job);
+  /// Copies only what is elsewhere. Queries become sparse or dense, as `items` are.
+  StagedBatch(const Batch& given, const RowSet& items, Device device, Job& job);
   /// What that takes for each query, on average.
-  static size_t bytes_per_query(const Batch& given, Device device);
+  static size_t bytes_per_query(const Batch& given, const RowSet& items, Device device);
 
   [[nodiscard]] const Batch& batch() const { return batch_; }
   /// Hands the results to the given batch.

@@ -8,7 +8,7 @@ namespace ilk::knn {
 namespace {
 
 /// Encoding costs about as much as the direct stage does for this many queries.
-constexpr int64_t queries_that_repay_codes = 128;
+int64_t queries_that_repay_codes(const RowSet& items) { return items.is_sparse() ? 6 : 128; }
 
 /// Small enough that the first tile arrives soon, and large enough to dwarf what each tile costs.
 size_t ample_tile_bytes(Device device) { return size_t{device.is_cuda() ? 1024U : 256U} << 20; }
@@ -18,9 +18,11 @@ int64_t least_tile_rows(const RowSet& items) {
 }
 
 /// Whether `chosen` of a part's rows are searched sooner on their own than among the others. The
-/// unit is one row through the 8-bit screen for one query.
+/// unit is one row through the screen for one query.
 bool repays_picking(int64_t chosen, const Part& part, int64_t queries) {
-  const auto unprepared = static_cast<double>(std::min(6 * (queries + 8), queries + 300));
+  const bool sparse = part.items.is_sparse();
+  const auto unprepared = static_cast<double>(sparse ? std::min(200 * queries, queries + 1200)
+                                                     : std::min(6 * (queries + 8), queries + 300));
   const double whole = part.prepared != nullptr ? static_cast<double>(queries + 12) : unprepared;
   return 1.25 * unprepared * static_cast<double>(chosen) <
          whole * static_cast<double>(part.items.rows);
@@ -28,16 +30,17 @@ bool repays_picking(int64_t chosen, const Part& part, int64_t queries) {
 
 }  // namespace
 
-Feed checked_feed(const RowInput& rows, std::string_view name) {
-  const MatrixView view = checked_view(rows, name);
-  return rows.source != nullptr ? Feed(*rows.source) : Feed(view);
+Feed checked_feed(const RowInput& rows, std::string_view name, Job& job) {
+  const Matrix checked = checked_rows(view_of(rows), name, job);
+  return rows.source != nullptr && !checked.is_sparse() ? Feed(*rows.source) : Feed(checked);
 }
 
 size_t least_streaming_bytes(const RowSet& items, Device device, int64_t k, Job& job) {
   // Two tiles; and one query, staged, with its results so far and those of one tile.
   return least_search_bytes(items, device, k, job) +
          (2 * least_tile_rows(items) * row_bytes(items.stored)) +
-         bytes_of<double>((2 * items.columns) + (6 * k) + 64);
+         (items.is_sparse() ? 0 : bytes_of<double>(2 * items.columns)) +
+         bytes_of<double>((6 * k) + 64);
 }
 
 Sweep::Sweep(Metric metric, const Asked& asked, const HostFilter& filter, Collector& collector,
@@ -72,7 +75,7 @@ bool Sweep::lists_rows(const RowSet& items) const {
 }
 
 bool Sweep::repays_codes(const RowSet& items) const {
-  return queries() >= queries_that_repay_codes && !lists_rows(items);
+  return queries() >= queries_that_repay_codes(items) && !lists_rows(items);
 }
 
 int64_t Sweep::tile_rows(const RowSet& items, Device device, int buffers) const {
@@ -131,8 +134,9 @@ void Sweep::visit_in_place(const Part& part, double share) {
   const int64_t rows = part.items.rows;
   const int64_t step =
       repays_codes(part.items) ? tile_rows(part.items, part.items.device(), 0) : rows;
-  for (int64_t first = 0; first < rows; first += step) {
-    const Part slice = part.slice(first, std::min(step, rows - first));
+  for (int64_t first = 0, count = 0; first < rows; first += count) {
+    count = part.items.rows_within(first, step);
+    const Part slice = part.slice(first, count);
     const double its_share =
         share * static_cast<double>(slice.items.rows) / static_cast<double>(rows);
     naming_faults(slice, [&] {

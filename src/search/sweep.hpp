@@ -15,8 +15,8 @@ struct Asked {
   const int64_t* own_ids = nullptr;  ///< in a self-join
 };
 
-/// Checks "items" or "queries", and borrows them.
-Feed checked_feed(const RowInput& rows, std::string_view name);
+/// `checked_rows`, for a source too.
+Feed checked_feed(const RowInput& rows, std::string_view name, Job& job);
 
 /// What a search needs on `device` at the least if its rows, like these, pass through buffers.
 size_t least_streaming_bytes(const RowSet& items, Device device, int64_t k, Job& job);

@@ -158,7 +158,7 @@ TEST_F(IndexFile, OtherFilesAreRefusedByName) {
   }
   EXPECT_THAT(loading(good + good), says("its size is not what it says"));
   EXPECT_THAT(loading(""), says("this is not an ilk index"));
-  EXPECT_THAT(loading(std::string(good).replace(12, 1, "\x02")), says("format version 2"));
+  EXPECT_THAT(loading(std::string(good).replace(12, 1, "\x03")), says("format version 3"));
   EXPECT_THROW(Index::load(folder / "absent.ilk"), FileError);
 }
 

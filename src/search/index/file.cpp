@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
-#include "core/elements.hpp"
+#include "core/csr.hpp"
 #include "io/output_file.hpp"
 #include "search/checks.hpp"
 #include "search/sweep.hpp"
@@ -18,7 +18,8 @@ namespace {
 /// The directory is a `Summary` and then an `Entry` for each segment.
 struct Summary {
   std::uint64_t metric;
-  std::uint64_t type;
+  std::uint32_t type;
+  std::uint32_t sparse;
   int64_t columns;
   int64_t last_id;
   io::Extent name_bytes;  ///< at offset 0 where there are no names
@@ -30,8 +31,8 @@ struct Entry {
   int64_t rows;
   int64_t first_id;  ///< where `ids` is empty
   io::Extent ids;
-  io::Extent items;
-  io::Extent codes;
+  io::Extent items;  ///< of sparse rows, the values
+  io::Extent codes;  ///< of sparse rows, the offsets and then, aligned, the indices
 };
 
 static_assert(sizeof(Summary) == 64 && sizeof(Entry) == 72);
@@ -45,12 +46,37 @@ Summary summary_of(const io::Container& file) {
   if (directory.size() % sizeof(Entry) == sizeof(Summary)) {
     std::memcpy(&summary, directory.data(), sizeof summary);
     if (summary.metric <= static_cast<std::uint64_t>(Metric::l2) &&
-        summary.type <= static_cast<std::uint64_t>(ElementType::int32) && summary.columns >= 0 &&
-        summary.columns <= max_dimensions && summary.last_id >= no_id) {
+        summary.type <= static_cast<std::uint64_t>(ElementType::int32) && summary.sparse <= 1 &&
+        summary.columns >= 0 &&
+        summary.columns <= (summary.sparse != 0 ? max_sparse_columns : max_dimensions) &&
+        summary.last_id >= no_id) {
       return summary;
     }
   }
   file.refuse("its directory makes no sense");
+}
+
+/// Dense indexes keep the first version, which every release reads.
+io::FileKind kind_for(const Snapshot& like) {
+  io::FileKind kind = index_kind;
+  if (!like.sparse) kind.version = 1;
+  return kind;
+}
+
+/// Points `view` to its offsets and indices, and returns whether they fit their sections.
+bool find_pattern(MatrixView& view, const Entry& entry, const io::Container& file) {
+  const std::string_view pattern = file.section(entry.codes);
+  if (view.type != real_type(view.type) || std::cmp_greater_equal(view.rows, pattern.size() / 8))
+    return false;
+  const size_t offset_bytes = round_up(8 * (view.rows + 1), 64);
+  const size_t entries = entry.items.bytes / size_of(view.type);
+  if (pattern.size() != offset_bytes + (4 * entries)) return false;
+  view.row_stride = 0;
+  view.offsets = reinterpret_cast<const int64_t*>(pattern.data());
+  view.indices = reinterpret_cast<const std::int32_t*>(pattern.data() + offset_bytes);
+  file.check(view.offsets, 8);
+  file.check(view.offsets + view.rows, 8);
+  return view.offsets[0] == 0 && std::cmp_equal(view.offsets[view.rows], entries);
 }
 
 Piece piece_of(const Entry& entry, const Snapshot& like,
@@ -58,10 +84,13 @@ Piece piece_of(const Entry& entry, const Snapshot& like,
   const auto type = static_cast<ElementType>(entry.type);
   const std::string_view items = file->section(entry.items);
   const std::string_view ids = file->section(entry.ids);
-  const MatrixView view(items.data(), type, entry.rows, like.columns);
+  MatrixView view(items.data(), type, entry.rows, like.columns);
+  const auto fits = [&] {
+    if (like.sparse) return find_pattern(view, entry, *file);
+    return like.columns > 0 && std::cmp_equal(items.size() / row_bytes(view), entry.rows);
+  };
   if (entry.type > static_cast<std::uint64_t>(ElementType::int32) ||
-      common_type(type, like.type) != like.type || entry.rows < 1 || like.columns < 1 ||
-      std::cmp_not_equal(items.size() / row_bytes(view), entry.rows) ||
+      common_type(type, like.type) != like.type || entry.rows < 1 || !fits() ||
       (ids.empty() ? entry.first_id > INT64_MAX - (entry.rows - 1)
                    : ids.size() != bytes_of<int64_t>(entry.rows))) {
     file->refuse("a segment makes no sense");
@@ -71,9 +100,11 @@ Piece piece_of(const Entry& entry, const Snapshot& like,
       .labels = {.ids = ids.empty() ? nullptr : reinterpret_cast<const int64_t*>(ids.data()),
                  .first = entry.first_id},
       .borrowed = true,
-      .file = file,
-      .codes = file->section(entry.codes)};
-  contents.items.guard = file.get();
+      .file = file};
+  if (!like.sparse) {
+    contents.codes = file->section(entry.codes);
+    contents.items.guard = file.get();
+  }
   return {.segment = std::make_shared<Segment>(std::move(contents), like.metric),
           .live = entry.rows};
 }
@@ -82,7 +113,16 @@ Piece piece_of(const Entry& entry, const Snapshot& like,
 
 IndexWriter::IndexWriter(const Snapshot& like, bool with_codes,
                          std::function<void(std::string_view)> write, Job& job)
-    : like_(like), with_codes_(with_codes), container_(index_kind, std::move(write)), job_(job) {}
+    : like_(like),
+      with_codes_(with_codes),
+      container_(kind_for(like), std::move(write)),
+      job_(job) {}
+
+io::Extent IndexWriter::add_pattern(const MatrixView& rows) {
+  const io::Extent offsets = container_.add(io::as_bytes(std::span(rows.offsets, rows.rows + 1)));
+  const io::Extent indices = container_.add(io::as_bytes(std::span(rows.indices, rows.entries())));
+  return {.offset = offsets.offset, .bytes = indices.offset + indices.bytes - offsets.offset};
+}
 
 void IndexWriter::add_segment(const Tile& tile, std::span<const int64_t> ids) {
   SortedIds sorted(ids, job_);
@@ -93,7 +133,10 @@ void IndexWriter::add_segment(const Tile& tile, std::span<const int64_t> ids) {
   const MatrixView rows = ordered.rows() > 0 ? ordered.view() : tile.rows;
   Searcher searcher(rows, {}, like_.metric, job_);
   try {
-    if (with_codes_ && !searcher.encode(1, countless_queries, job_)) searcher.check_items(job_);
+    // Postings are not stored: they would double the file, and are quickly made.
+    if (with_codes_ && (like_.sparse || !searcher.encode(1, countless_queries, job_)))
+      searcher.check_items(job_);
+    if (like_.sparse) job_.advance(static_cast<double>(rows.rows));
   } catch (const Unscorable&) {
     check_values(tile.rows, "items", {.first = tile.first}, job_);
     throw;
@@ -104,8 +147,9 @@ void IndexWriter::add_segment(const Tile& tile, std::span<const int64_t> ids) {
       .rows = rows.rows,
       .first_id = labels.first,
       .ids = container_.add(labels.ids != nullptr ? io::as_bytes<int64_t>(sorted.ids) : ""),
-      .items = container_.add({static_cast<const char*>(rows.data), bytes_of(rows)}),
-      .codes = container_.add(searcher.stored_codes())};
+      .items = container_.add(
+          {static_cast<const char*>(rows.data), rows.entries() * size_of(rows.type)}),
+      .codes = like_.sparse ? add_pattern(rows) : container_.add(searcher.stored_codes())};
   entries_ += io::as_bytes(std::span(&entry, 1));
   like_.last_id = std::max(like_.last_id, sorted.ids.back());
 }
@@ -114,7 +158,7 @@ int64_t IndexWriter::add(const Feed& feed,
                          const std::function<std::vector<int64_t>(int64_t, int64_t)>& ids_of,
                          double share) {
   const RowSet shape = feed.shape();
-  if (shape.rows == 0 || shape.columns == 0) return 0;
+  if (shape.rows == 0 || feed.row_bytes() == 0) return 0;
   const size_t least = least_streaming_bytes(shape, Device::cpu(), 1, job_);
   require_memory(Device::cpu(), least, "writing the index", job_);
   // Two tiles, a third in the order of the ids, the ids, and the codes while they are made.
@@ -137,7 +181,8 @@ int64_t IndexWriter::add(const Feed& feed,
 void IndexWriter::finish(const Names* names) {
   const Summary summary{
       .metric = static_cast<std::uint64_t>(like_.metric),
-      .type = static_cast<std::uint64_t>(like_.type),
+      .type = static_cast<std::uint32_t>(like_.type),
+      .sparse = like_.sparse ? 1U : 0U,
       .columns = like_.columns,
       .last_id = like_.last_id,
       .name_bytes = names != nullptr ? container_.add(names->bytes) : io::Extent{},
@@ -151,7 +196,7 @@ void write_snapshot(const Snapshot& snapshot, const Names* names, bool with_code
   job.begin("writing", static_cast<double>(snapshot.size()));
   IndexWriter writer(snapshot, with_codes, write, job);
   for (const Piece& piece : snapshot.pieces) {
-    const RowSet& items = piece.segment->items();
+    const RowSet& items = piece.segment->checked_items(job);
     const Labels labels = piece.segment->labels();
     const auto live = piece.removed ? piece.live_rows() : std::vector<int64_t>();
     std::vector<int64_t> picked = live;
@@ -172,6 +217,7 @@ Snapshot read_snapshot(const std::shared_ptr<const io::Container>& file) {
   Snapshot snapshot{.metric = static_cast<Metric>(summary.metric),
                     .type = static_cast<ElementType>(summary.type),
                     .columns = summary.columns,
+                    .sparse = summary.sparse != 0,
                     .last_id = summary.last_id};
   for (size_t at = sizeof(Summary); at < file->directory().size(); at += sizeof(Entry)) {
     Entry entry{};
@@ -204,7 +250,7 @@ namespace ilk {
 int64_t write_index(const RowInput& items, const std::filesystem::path& path,
                     const IndexOptions& options, std::span<const std::filesystem::path> inputs) {
   Job job(options.resources);
-  const Feed feed = knn::checked_feed(items, "items");
+  const Feed feed = knn::checked_feed(items, "items", job);
   if (options.ids) {
     const knn::SortedIds distinct(*options.ids, job);
     if (const auto rows = feed.rows()) knn::check_id_count(options.ids->size(), *rows);
@@ -224,8 +270,11 @@ int64_t write_index(const RowInput& items, const std::filesystem::path& path,
   io::OutputFile file(path, inputs, job);
   job.begin("indexing", feed.share_before(0) ? 1 : 0);
   knn::IndexWriter writer(
-      {.metric = options.metric, .type = feed.type(), .columns = feed.columns()}, true,
-      [&](std::string_view bytes) { file.write(bytes); }, job);
+      {.metric = options.metric,
+       .type = feed.type(),
+       .columns = feed.columns(),
+       .sparse = feed.shape().is_sparse()},
+      true, [&](std::string_view bytes) { file.write(bytes); }, job);
   try {
     const int64_t rows = writer.add(feed, ids_of, 1);
     if (options.ids) knn::check_id_count(options.ids->size(), rows);

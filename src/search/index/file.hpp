@@ -6,7 +6,7 @@
 
 namespace ilk::knn {
 
-inline constexpr io::FileKind index_kind{.number = 1, .version = 1, .name = "index"};
+inline constexpr io::FileKind index_kind{.number = 1, .version = 2, .name = "index"};
 
 /// Writes items a segment at a time, within the job's memory limit.
 class IndexWriter {
@@ -23,6 +23,8 @@ class IndexWriter {
   void finish(const Names* names);
 
  private:
+  /// Takes sparse rows whose offsets start at 0.
+  io::Extent add_pattern(const MatrixView& rows);
   void add_segment(const Tile& tile, std::span<const int64_t> ids);
 
   Snapshot like_;

@@ -14,14 +14,16 @@ using knn::Snapshot;
 
 class Index::State {
  public:
-  State(Snapshot first, Resources own, Device place_of_items)
+  State(Snapshot first, Resources own, const RowSet& items)
       : resources(std::move(own)),
-        residence(resources.device, place_of_items),
+        residence(resources.device, items),
         current_(std::make_shared<Snapshot>(std::move(first))) {}
 
-  State(std::shared_ptr<const io::Container> saved, Resources own)
-      : State(knn::read_snapshot(saved), std::move(own), Device::cpu()) {
-    file = std::move(saved);
+  static std::unique_ptr<State> of(std::shared_ptr<const io::Container> saved, Resources own) {
+    const Snapshot first = knn::read_snapshot(saved);
+    auto state = std::make_unique<State>(first, std::move(own), first.shape());
+    state->file = std::move(saved);
+    return state;
   }
 
   [[nodiscard]] std::shared_ptr<const Snapshot> snapshot() const {
@@ -72,9 +74,8 @@ class Index::State {
 };
 
 Index::Index(const RowInput& items, const IndexOptions& options) {
-  const MatrixView view = knn::checked_view(items, "items");
-  state_ =
-      std::make_unique<State>(Snapshot{.metric = options.metric}, options.resources, view.device);
+  const MatrixView view = knn::view_of(items);
+  state_ = std::make_unique<State>(Snapshot{.metric = options.metric}, options.resources, view);
   knn::NewRows fresh{.rows = view, .ids = options.ids, .copy = options.copy};
   if (items.source != nullptr) {
     fresh.rows = fresh.owner = ilk::load(*items.source, options.resources);
@@ -132,12 +133,11 @@ SearchResult Index::neighbors(int64_t k) const {
 
 std::vector<int64_t> Index::add(const MatrixView& rows, std::optional<std::span<const int64_t>> ids,
                                 const Resources* resources) {
-  const MatrixView view = knn::checked_view(rows, "items");
-  std::vector<int64_t> added(view.rows);
+  std::vector<int64_t> added(std::max<int64_t>(rows.rows, 0));
   state_->update(resources, [&](knn::Update& update, Snapshot& next) {
-    update.add({.rows = view, .ids = ids});
-    for (int64_t i = 0; i < view.rows; ++i) {
-      added[i] = ids ? (*ids)[i] : next.last_id - (view.rows - 1 - i);
+    update.add({.rows = rows, .ids = ids});
+    for (int64_t i = 0; i < rows.rows; ++i) {
+      added[i] = ids ? (*ids)[i] : next.last_id - (rows.rows - 1 - i);
     }
   });
   return added;
@@ -145,10 +145,9 @@ std::vector<int64_t> Index::add(const MatrixView& rows, std::optional<std::span<
 
 void Index::replace(std::span<const int64_t> ids, const MatrixView& rows,
                     const Resources* resources) {
-  const MatrixView view = knn::checked_view(rows, "items");
   state_->update(resources, [&](knn::Update& update, Snapshot& /*next*/) {
     update.remove(ids);
-    update.add({.rows = view, .ids = ids});
+    update.add({.rows = rows, .ids = ids});
   });
 }
 
@@ -179,17 +178,16 @@ void Index::serialise(const std::function<void(std::string_view)>& write,
 
 Index Index::load(const std::filesystem::path& path, const Resources& resources) {
   Job job(resources);
-  return Index(std::make_unique<State>(io::Container::map(path, knn::index_kind, job), resources));
+  return Index(State::of(io::Container::map(path, knn::index_kind, job), resources));
 }
 
 Index Index::deserialise(std::string_view bytes, const Resources& resources) {
   const std::shared_ptr<void> copy = allocate_host(bytes.size());
   auto* start = static_cast<char*>(copy.get());
   std::ranges::copy(bytes, start);
-  Index index(std::make_unique<State>(
-      std::make_shared<io::Container>(copy, std::string_view(start, bytes.size()),
-                                      "the serialised bytes", knn::index_kind),
-      resources));
+  Index index(State::of(std::make_shared<io::Container>(copy, std::string_view(start, bytes.size()),
+                                                        "the serialised bytes", knn::index_kind),
+                        resources));
   index.verify();
   return index;
 }
@@ -200,11 +198,15 @@ void Index::verify(const Resources* resources) const {
   job.begin("checking", static_cast<double>(state_->file->body().size()));
   state_->file->check_all(state_->file->body(), job);
   const auto snapshot = state_->snapshot();
-  for (const knn::Piece& piece : snapshot->pieces) static_cast<void>(piece.segment->labels());
+  for (const knn::Piece& piece : snapshot->pieces) {
+    static_cast<void>(piece.segment->labels());
+    piece.segment->checked_items(job);
+  }
 }
 
 int64_t Index::size() const { return state_->snapshot()->size(); }
 int64_t Index::dimensions() const { return state_->snapshot()->columns; }
+bool Index::is_sparse() const { return state_->snapshot()->sparse; }
 Metric Index::metric() const { return state_->snapshot()->metric; }
 ElementType Index::type() const { return state_->snapshot()->type; }
 std::vector<int64_t> Index::ids() const { return state_->snapshot()->ids(); }

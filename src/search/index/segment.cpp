@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/budget.hpp"
+#include "core/csr.hpp"
 #include "core/transfer.hpp"
 
 namespace ilk::knn {
@@ -38,6 +39,22 @@ Labels Segment::labels() const {
   return labels;
 }
 
+const RowSet& Segment::checked_items(Job& job) const {
+  const MatrixView& rows = items().stored;
+  if (!contents_.file || !rows.is_sparse() || items_checked_) return items();
+  const io::Container& file = *contents_.file;
+  file.check_all(io::as_bytes(std::span(rows.offsets, rows.rows + 1)), job);
+  file.check_all(io::as_bytes(std::span(rows.indices, rows.entries())), job);
+  file.check_all({static_cast<const char*>(rows.data), rows.entries() * size_of(rows.type)}, job);
+  try {
+    items_checked_ = check_csr(rows, "a segment", job);
+  } catch (const InputError& error) {
+    file.refuse(error.what());
+  }
+  if (!items_checked_) file.refuse("the columns of a row are out of order");
+  return items();
+}
+
 bool Segment::adopt_codes(Preparation& preparation, Job& job) const {
   if (contents_.codes.empty()) return false;
   contents_.file->check_all(contents_.codes, job);
@@ -51,7 +68,7 @@ bool Segment::adopt_codes(Preparation& preparation, Job& job) const {
 }
 
 void Segment::encode_slices(Preparation& preparation, Device device, bool whole, Job& job) const {
-  const Part all{.items = items(), .labels = labels()};
+  const Part all{.items = checked_items(job), .labels = labels()};
   const int64_t rows = items().rows;
   const bool moves = items().device() != device;
   const bool visits = moves && !whole;

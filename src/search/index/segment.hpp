@@ -44,6 +44,8 @@ class Segment {
   Segment(Contents contents, Metric metric) : contents_(std::move(contents)), metric_(metric) {}
 
   [[nodiscard]] const RowSet& items() const { return contents_.items; }
+  /// For reading them. Sparse items in a file have no guard, and are checked whole on first use.
+  const RowSet& checked_items(Job& job) const;
   [[nodiscard]] Labels labels() const;
   [[nodiscard]] bool is_borrowed() const { return contents_.borrowed; }
 
@@ -67,6 +69,7 @@ class Segment {
   Contents contents_;
   Metric metric_;
   mutable std::atomic<bool> labels_checked_ = false;
+  mutable std::atomic<bool> items_checked_ = false;
   mutable Slot cpu_;
   mutable Slot gpu_;
 };

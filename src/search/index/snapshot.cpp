@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -33,6 +32,15 @@ int64_t Snapshot::size() const {
   return live;
 }
 
+RowSet Snapshot::shape() const {
+  static constexpr int64_t no_entries = 0;
+  RowSet like = MatrixView(nullptr, type, 0, columns);
+  if (sparse) like.stored.offsets = &no_entries;
+  if (sparse && !pieces.empty()) like.stored = pieces[0].segment->items().stored;
+  like.rows = size();
+  return like;
+}
+
 std::vector<int64_t> Snapshot::ids() const {
   std::vector<int64_t> all;
   all.reserve(size());
@@ -57,18 +65,15 @@ Matrix Snapshot::vectors(std::span<const int64_t> ids, Job& job) const {
     rows[place.piece].push_back(place.row);
     targets[place.piece].push_back(i);
   }
-  Matrix all(std::ssize(ids), columns, type);
-  const size_t width = row_bytes(all);
-  for (size_t piece = 0; piece < pieces.size(); ++piece) {
+  std::vector<RowSet> parts{shape().slice(0, 0)};
+  std::vector<int64_t> order(ids.size());
+  for (size_t piece = 0, joined = 0; piece < pieces.size(); ++piece) {
     if (rows[piece].empty()) continue;
-    Matrix some = copy_as(type, pieces[piece].segment->items().pick(rows[piece]), job);
-    if (some.rows() == all.rows()) return some;
-    for (int64_t i = 0; i < some.rows(); ++i) {
-      std::memcpy(static_cast<char*>(all.data()) + (targets[piece][i] * width), some.view().row(i),
-                  width);
-    }
+    parts.push_back(pieces[piece].segment->checked_items(job).pick(rows[piece]));
+    for (const int64_t target : targets[piece]) order[target] = static_cast<int64_t>(joined++);
   }
-  return all;
+  Matrix all = join_rows(type, parts, job);
+  return std::ranges::is_sorted(order) ? all : copy_as(type, RowSet(all).pick(order), job);
 }
 
 SortedIds::SortedIds(std::span<const int64_t> given, Job& job) : ids(given.begin(), given.end()) {

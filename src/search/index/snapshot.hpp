@@ -30,6 +30,8 @@ struct Snapshot {
   /// Throws if no item has the id.
   [[nodiscard]] Place place_of(int64_t id) const;
   [[nodiscard]] int64_t size() const;
+  /// For plans and checks: the kind, the type, the columns and the number of rows.
+  [[nodiscard]] RowSet shape() const;
   /// Rising.
   [[nodiscard]] std::vector<int64_t> ids() const;
   /// On the host.
@@ -38,6 +40,7 @@ struct Snapshot {
   Metric metric = Metric::ip;
   ElementType type = ElementType::float32;  ///< holds every item's values
   int64_t columns = 0;
+  bool sparse = false;
   int64_t last_id = no_id;  ///< the largest that an item has ever had, and at least -1
   std::vector<Piece> pieces{};
 };

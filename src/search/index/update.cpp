@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/budget.hpp"
-#include "core/elements.hpp"
+#include "core/csr.hpp"
 #include "core/transfer.hpp"
 #include "search/checks.hpp"
 
@@ -71,9 +71,27 @@ void Update::add_piece(const NewRows& fresh) {
   snapshot_.pieces.push_back({.segment = segment, .live = fresh.rows.rows});
 }
 
-void Update::add(const NewRows& fresh) {
+NewRows Update::conformed(NewRows fresh) {
+  const Matrix checked = checked_rows(fresh.rows, "items", job_);
+  check_dimensions(snapshot_.shape(), checked, "new rows");
+  if (snapshot_.columns == 0 && snapshot_.pieces.empty()) snapshot_.sparse = checked.is_sparse();
+  check_device_for(snapshot_.sparse, device_);
+  Matrix made = checked;
+  if (checked.is_sparse() != snapshot_.sparse) {
+    made = snapshot_.sparse ? to_csr(checked, job_) : to_dense(checked, snapshot_.columns, job_);
+  }
+  if (made.view().offsets != fresh.rows.offsets) {
+    fresh.owner = made;
+    fresh.copy = false;
+  }
+  fresh.rows = made;
+  fresh.rows.open_width = false;
+  return fresh;
+}
+
+void Update::add(const NewRows& given) {
+  const NewRows fresh = conformed(given);
   const MatrixView& rows = fresh.rows;
-  check_dimensions(snapshot_.columns, rows.columns, "new rows");
   check_same_gpu(rows.device, "items", device_);
   if (fresh.ids) {
     check_id_count(fresh.ids->size(), rows.rows);
@@ -125,18 +143,18 @@ void Update::rebuild(size_t first, size_t end) {
     type = common_type(type, piece.segment->items().type());
     count += piece.live;
   }
-  const Matrix rows(count, snapshot_.columns, type);
   std::vector<int64_t> ids;
   ids.reserve(count);
+  std::vector<std::vector<int64_t>> live_rows;
+  std::vector<RowSet> parts;
   for (const Piece& piece : old) {
-    void* place = static_cast<char*>(rows.data()) + (ids.size() * row_bytes(rows));
-    const RowSet& items = piece.segment->items();
+    const RowSet& items = piece.segment->checked_items(job_);
     const Labels labels = piece.segment->labels();
-    std::vector<int64_t> live = piece.live_rows();
+    std::vector<int64_t>& live = live_rows.emplace_back(piece.live_rows());
     for (const int64_t row : live) ids.push_back(labels.of(row));
-    copy_rows({.data = place, .device = Device::cpu(), .type = type},
-              piece.removed ? items.pick(live) : items, job_);
+    parts.push_back(piece.removed ? items.pick(live) : items);
   }
+  const Matrix rows = join_rows(type, parts, job_);
   job_.begin("indexing", static_cast<double>(count));
   add_piece({.rows = rows, .ids = ids, .copy = false, .owner = rows});
 }

@@ -18,12 +18,14 @@ class Update {
   Update(Snapshot& snapshot, Device device, Job& job)
       : snapshot_(snapshot), device_(device), job_(job) {}
 
-  void add(const NewRows& fresh);
+  void add(const NewRows& given);
   void remove(std::span<const int64_t> ids);
   /// Rebuilds segments that are mostly removed, and merges small ones, so that they stay few.
   void tidy();
 
  private:
+  /// The rows checked, and made sparse or dense as the index is.
+  NewRows conformed(NewRows fresh);
   void add_piece(const NewRows& fresh);
   /// Takes these pieces out, and adds their live rows as one.
   void rebuild(size_t first, size_t end);

@@ -38,12 +38,11 @@ void prepare(const Snapshot& snapshot, Device device, Job& job) {
   }
 }
 
-Residence::Residence(Device request, Device place_of_items)
-    : home_(first_device(request, place_of_items)),
-      automatic_(request == Device{} && !home_.is_cuda()) {}
+Residence::Residence(Device request, const RowSet& items)
+    : home_(first_device(request, items)), automatic_(request == Device{} && !home_.is_cuda()) {}
 
 bool Residence::wants_gpu(const Snapshot& snapshot, int64_t queries, Job& job) {
-  if (!automatic_) return false;
+  if (!automatic_ || snapshot.sparse) return false;
   const double seconds = cpu_seconds(snapshot.size(), snapshot.columns, queries, job);
   constexpr double round_trip = 200e-6;
   if (seconds < round_trip * static_cast<double>(snapshot.pieces.size())) return false;
@@ -104,7 +103,7 @@ MatrixView IndexView::own_rows(int64_t first, std::span<int64_t> ids, Matrix& co
     const Segment& segment = *snapshot_->pieces[0].segment;
     const Labels labels = segment.labels();
     for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = labels.of(first + i);
-    const RowSet rows = segment.items().slice(first, std::ssize(ids));
+    const RowSet rows = segment.checked_items(job).slice(first, std::ssize(ids));
     if (rows.picked == nullptr && rows.guard == nullptr) return rows.stored;
     return copy = copy_to(Device::cpu(), rows, job);
   }

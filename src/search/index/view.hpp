@@ -12,7 +12,7 @@ namespace ilk::knn {
 /// to the first GPU, and from then on uses whichever suits each search.
 class Residence {
  public:
-  Residence(Device request, Device place_of_items);
+  Residence(Device request, const RowSet& items);
 
   [[nodiscard]] Device home() const { return home_; }
   /// Where large searches run now.
@@ -38,9 +38,7 @@ class IndexView final : public Catalogue {
             std::initializer_list<Device> others);
 
   [[nodiscard]] Metric metric() const override { return snapshot_->metric; }
-  [[nodiscard]] RowSet shape() const override {
-    return MatrixView(nullptr, snapshot_->type, snapshot_->size(), snapshot_->columns);
-  }
+  [[nodiscard]] RowSet shape() const override { return snapshot_->shape(); }
   [[nodiscard]] size_t bytes_per_sweep() const override { return 0; }
   void sweep(const Asked& asked, const HostFilter& filter, Collector& collector, double share,
              Job& job) override;

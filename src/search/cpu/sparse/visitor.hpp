@@ -1,0 +1,64 @@
+// One query's visit to some sparse items: screened through a block's postings, or row by row.
+#pragma once
+
+#include "core/top_k.hpp"
+#include "search/cpu/sparse/levels.hpp"
+#include "search/cpu/vetoes.hpp"
+
+namespace ilk::knn {
+
+/// What a query keeps from one visit to the next.
+struct Visit {
+  const RowSet& items;
+  const double* norms;  ///< of the items; null without postings
+  Metric metric;
+  double query_norm;
+  const QuickVeto* veto;
+  TopK& best;
+  int64_t k;
+};
+
+/// One thread's working memory, which it keeps for its next search.
+class Visitor {
+ public:
+  /// The memory for each row of the largest block.
+  static constexpr size_t bytes_per_row = 9;
+
+  void load(const MatrixView& queries, int64_t query) { scorer_.load(queries, query); }
+  /// Offers these rows, and asks no veto.
+  void score(const Visit& visit, std::span<const int64_t> rows);
+  /// Offers those of `row_at(0)` to `row_at(count - 1)` that no veto forbids.
+  template <class RowAt>
+  void score_allowed(const Visit& visit, int64_t count, RowAt row_at) {
+    int64_t rows[run];
+    for (int64_t i = 0; i < count;) {
+      size_t taken = 0;
+      for (; i < count && taken < run; ++i) {
+        rows[taken] = row_at(i);
+        taken += visit.veto == nullptr || !visit.veto->forbids(rows[taken]) ? 1 : 0;
+      }
+      score(visit, {rows, taken});
+    }
+  }
+  /// Offers all rows of the block that could be among the best.
+  void screen(const Visit& visit, const Block& block);
+
+ private:
+  static constexpr size_t run = 64;
+  class Screening;
+
+  void make_room(int64_t rows);
+
+  SparseScorer scorer_;
+  std::vector<Weighted> columns_;
+  std::vector<double> values_;  ///< of the query in those columns
+  int64_t room_ = 0;
+  bool clean_ = false;  ///< whether all levels are 0
+  Buffer<std::int16_t> levels_;
+  Buffer<std::int16_t> peaks_;
+  Buffer<std::uint32_t> cells_;
+  Buffer<std::uint32_t> positions_;  ///< of the survivors
+  Buffer<std::int16_t> their_levels_;
+};
+
+}  // namespace ilk::knn
