@@ -73,6 +73,9 @@ MatrixView view_of(const InputArray& array, std::string_view name) {
 HeldRows::HeldRows(nb::handle given, std::string_view name) {
   if (nb::isinstance<RowSource>(given)) {
     input_ = nb::cast<RowSource&>(given);
+  } else if (nb::isinstance<Matrix>(given)) {
+    sparse_ = nb::cast<const Matrix&>(given);
+    input_ = sparse_;
   } else if (nb::try_cast(given, array_, false)) {
     input_ = view_of(array_, name);
   } else {
@@ -80,15 +83,20 @@ HeldRows::HeldRows(nb::handle given, std::string_view name) {
   }
 }
 
-nb::object to_numpy(Matrix matrix) {
-  const MatrixView view = matrix.view();
-  void* data = matrix.data();
-  const nb::capsule owner(new Matrix(std::move(matrix)),
-                          [](void* held) noexcept { delete static_cast<Matrix*>(held); });
-  const auto* type = std::ranges::find(dtypes, view.type, &std::pair<ElementType, dtype>::first);
+dtype dtype_of(ElementType type) {
+  return std::ranges::find(dtypes, type, &std::pair<ElementType, dtype>::first)->second;
+}
+
+nb::capsule owner_of(const Matrix& matrix) {
+  return {new Matrix(matrix), [](void* held) noexcept { delete static_cast<Matrix*>(held); }};
+}
+
+nb::object to_python(const Matrix& matrix) {
+  if (matrix.is_sparse()) return nb::cast(matrix, nb::rv_policy::copy);
   return nb::cast(nb::ndarray<nb::numpy>(
-      data, {static_cast<std::size_t>(view.rows), static_cast<std::size_t>(view.columns)}, owner,
-      {}, type->second));
+      matrix.data(),
+      {static_cast<std::size_t>(matrix.rows()), static_cast<std::size_t>(matrix.columns())},
+      owner_of(matrix), {}, dtype_of(matrix.type())));
 }
 
 nb::object names_of(const Names* names, const std::optional<HostIds>& rows) {

@@ -31,7 +31,8 @@ Device device_of(int dlpack_type, int dlpack_id);
 /// The rows of a two-dimensional array. `name` is for messages.
 MatrixView view_of(const InputArray& array, std::string_view name);
 
-/// Rows from an array, which this keeps alive, or from a source, which the caller does.
+/// Rows from an array or a sparse matrix, which this keeps alive, or from a source, which the
+/// caller does.
 class HeldRows {
  public:
   HeldRows() = default;
@@ -40,6 +41,7 @@ class HeldRows {
 
  private:
   InputArray array_;
+  Matrix sparse_;
   RowInput input_{MatrixView()};
 };
 
@@ -49,8 +51,12 @@ struct HeldIndex {
   Index index;
 };
 
-/// A NumPy array that shares the memory of a matrix on the host. bfloat16 comes as uint16.
-nb::object to_numpy(Matrix matrix);
+/// bfloat16 is given as uint16.
+nb::dlpack::dtype dtype_of(ElementType type);
+/// Keeps the memory of `matrix` alive.
+nb::capsule owner_of(const Matrix& matrix);
+/// A NumPy array, or a `Csr` if it is sparse, that shares the memory of a matrix on the host.
+nb::object to_python(const Matrix& matrix);
 
 /// A NumPy array that takes over `values`.
 template <class T>
@@ -66,6 +72,7 @@ nb::object to_numpy(std::vector<T> values) {
 nb::object names_of(const Names* names, const std::optional<HostIds>& rows);
 
 void bind_resources(nb::module_& module);
+void bind_csr(nb::module_& module);
 void bind_io(nb::module_& module);
 void bind_ids(nb::module_& module);
 void bind_index(nb::module_& module);

@@ -109,7 +109,7 @@ auto quietly(const Work& work) {
 }
 
 nb::object vectors(const HeldIndex& self, const HostIds& ids) {
-  return to_numpy(quietly([&] { return self.index.vectors(span_of(ids)); }));
+  return to_python(quietly([&] { return self.index.vectors(span_of(ids)); }));
 }
 
 nb::object ids(const HeldIndex& self) {

@@ -18,13 +18,16 @@ namespace {
 std::unique_ptr<RowSource> open_files(const std::vector<std::filesystem::path>& paths,
                                       const std::string& format, std::optional<bool> header,
                                       const std::string& id_column, const std::string& tensor,
-                                      std::string_view text_type, const Settings& settings) {
-  const LoadOptions options{.format = format,
-                            .header = header,
-                            .resources = settings.resources,
-                            .id_column = id_column,
-                            .tensor = tensor,
-                            .text_type = parse_element_type(text_type)};
+                                      std::optional<std::string_view> text_type,
+                                      std::int64_t columns, const Settings& settings) {
+  const LoadOptions options{
+      .format = format,
+      .header = header,
+      .resources = settings.resources,
+      .id_column = id_column,
+      .tensor = tensor,
+      .text_type = text_type ? std::optional(parse_element_type(*text_type)) : std::nullopt,
+      .columns = columns};
   return run(settings, [&] { return open_rows(paths, options); });
 }
 
@@ -41,7 +44,7 @@ void bind_io(nb::module_& module) {
       .def("rows", &RowSource::rows)
       .def("load",
            [](RowSource& self, const Settings& settings) {
-             return to_numpy(run(settings, [&] { return load(self, settings.resources); }));
+             return to_python(run(settings, [&] { return load(self, settings.resources); }));
            })
       .def(
           "names",
@@ -50,7 +53,7 @@ void bind_io(nb::module_& module) {
           },
           "rows"_a.none());
   module.def("open_files", open_files, "paths"_a, "format"_a, "header"_a.none(), "id_column"_a,
-             "tensor"_a, "text_type"_a, "settings"_a);
+             "tensor"_a, "text_type"_a.none(), "columns"_a, "settings"_a);
   module.def("open_batches", open_batches);
 }
 

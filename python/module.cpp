@@ -29,6 +29,7 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   nanobind::set_leak_warnings(false);  // a daemon thread may hold an index when Python exits
   nanobind::register_exception_translator(ilk::python::translate);
   ilk::python::bind_resources(module);
+  ilk::python::bind_csr(module);
   ilk::python::bind_io(module);
   ilk::python::bind_ids(module);
   ilk::python::bind_index(module);

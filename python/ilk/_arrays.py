@@ -106,6 +106,12 @@ class _Torch(Library):
         return sys.modules["torch"].from_numpy(result).to(like.device)
 
 
+class _SparseTorch(_Torch):
+    """Sparse rows are read on the host, wherever they lie, so their results are made there too."""
+
+    new_results = Library.new_results
+
+
 class _Cupy(Library):
     def native(self, array: Any, name: str) -> Any:
         if array.dtype in NATIVE or array.dtype.name == "bfloat16":
@@ -172,6 +178,7 @@ class _Foreign(Library):
 
 
 NUMPY, _TORCH, _CUPY, _FOREIGN = Library(), _Torch(), _Cupy(), _Foreign()
+SPARSE_TORCH = _SparseTorch()
 
 
 def on_gpu(array: Any) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 
 from . import _core
 from ._arrays import library_of, on_gpu
-from ._types import convert, native_array, to_core
+from ._csr import is_sparse
+from ._types import convert, from_row, native_array, to_core
 
 
 class Batch(NamedTuple):
@@ -31,6 +32,11 @@ def rows_in_batch(columns: int, settings: _core.Settings) -> int:
 
 
 def _host_rows(given: Any, origin: str, first_row: int) -> Any:
+    if is_sparse(given):
+        raise ValueError(
+            f"{origin}: the batch at row {first_row} is sparse, and only dense ones are streamed:"
+            " stack the batches with scipy.sparse.vstack, or make a call for each"
+        )
     if not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__"):
         if on_gpu(given):
             raise ValueError(
@@ -38,7 +44,7 @@ def _host_rows(given: Any, origin: str, first_row: int) -> Any:
             )
         library = library_of(given)
         given = library.to_host(library.native(given, origin))
-    rows = native_array(given, origin, first_row)
+    rows = native_array(given, origin, from_row(first_row))
     if rows.ndim not in (1, 2):
         raise ValueError(
             f"{origin}: the batch at row {first_row} has shape {rows.shape},"
@@ -69,7 +75,7 @@ def _uniform(parts: list[Part]) -> Iterator[tuple[object, list[bytes] | None, by
             if named != (names is not None):
                 raise ValueError(f"{origin}: either every file has an id column, or none")
             if rows.dtype != dtype:
-                rows = convert(rows, dtype, origin, done)
+                rows = convert(rows, dtype, origin, from_row(done))
             yield to_core(np.ascontiguousarray(rows)), names, None if done else os.fsencode(origin)
             done += len(rows)
     if first is None:

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._csr import to_scipy
 from ._ids import Ids, ids_of
-from ._inputs import Input, Rows, Stream, name_array
-from ._io import input_of
-from ._options import Limits, Options, Path, settings_of
+from ._inputs import Input, Stream, name_array, settings_for
+from ._io import input_of, whole_input_of
+from ._options import Limits, Options, Path, settings_of, without_callbacks
 from ._query import OnBatch, run, run_plain
 from ._types import bfloat16, from_core
 
@@ -51,10 +52,6 @@ class _Stored(Input):
             )
 
 
-def _on_stream(settings: _core.Settings, rows: Input) -> _core.Settings:
-    return settings.on_stream(rows.stream) if rows.stream else settings
-
-
 def _files_of(items: Any, rows: Input) -> tuple[str, ...]:
     """The files that `items` come from, which an index must not be saved over."""
     if isinstance(items, np.memmap) and items.filename:
@@ -86,7 +83,7 @@ class Index:
     ) -> None:
         settings = settings_of(options)
         rows = input_of(items, "items", settings)
-        exported, settings = rows.export(rows.stream), _on_stream(settings, rows)
+        exported, settings = rows.export(rows.stream), settings_for(rows, settings)
         core = _core.Index.build(exported, str(metric), bool(copy), _own_ids(ids), settings)
         self._adopt(core, options)
         self._inputs = _files_of(items, rows)
@@ -176,10 +173,8 @@ class Index:
 
     def _new_rows(self, given: Any, limits: Limits) -> tuple[object, _core.Settings]:
         settings = self._settings_for(limits)
-        rows = input_of(given, "rows", settings)
-        if isinstance(rows, Stream):
-            rows = Rows(from_core(rows.source.load(settings)), "rows")
-        return rows.export(rows.stream), _on_stream(settings, rows)
+        rows = whole_input_of(given, "rows", settings)
+        return rows.export(rows.stream), settings_for(rows, settings)
 
     def add(self, rows: Any, ids: Any = None, **limits: Unpack[Limits]) -> Ids:
         """Copy rows in, and return their ids: by default, on from the largest ever used."""
@@ -197,11 +192,16 @@ class Index:
         self._core.remove(ids_of(ids)[0], self._settings_for(limits))
         self._stored.updates += 1
 
-    def vectors(self, ids: Any) -> NDArray[Any]:
-        """Return a copy of these items' vectors, with one more axis than `ids` has."""
+    def vectors(self, ids: Any) -> Any:
+        """Return a copy of these items' vectors, with one more axis than `ids` has.
+
+        Those of a sparse index come as a `scipy.sparse.csr_array`, with a row for each id.
+        """
         flat, shape = ids_of(ids)
-        rows = from_core(self._core.vectors(flat))
-        return rows.reshape(*shape, rows.shape[1])
+        rows = self._core.vectors(flat)
+        if isinstance(rows, _core.Csr):
+            return to_scipy(rows)
+        return from_core(rows).reshape(*shape, rows.shape[1])
 
     def save(self, path: Path, **limits: Unpack[Limits]) -> None:
         """Write a file for `Index.load`. It appears whole or not at all."""
@@ -218,7 +218,7 @@ class Index:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         data = self._core.serialise(self._settings)
-        options = {name: value for name, value in self._options.items() if not callable(value)}
+        options = without_callbacks(self._options)
         ours = ("_core", "_stored", "_options", "_settings", "_inputs", "_names")
         return (
             _unpickle,
@@ -295,5 +295,5 @@ def write_index(
     settings = settings_of(options)
     rows = input_of(items, "items", settings)
     inputs = _files_of(items, rows)
-    exported, settings = rows.export(rows.stream), _on_stream(settings, rows)
+    exported, settings = rows.export(rows.stream), settings_for(rows, settings)
     return _core.write_index(exported, path, str(metric), _own_ids(ids), inputs, settings)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import NUMPY, library_of
+from ._arrays import NUMPY, SPARSE_TORCH, library_of
+from ._csr import csr_of
 from ._types import is_plain
 
 
@@ -36,6 +37,11 @@ class Input:
     def check_mask(self, length: int, name: str) -> None:
         """Refuse a boolean mask over these items that cannot be meant for them."""
         _check_mask(length, self.count(), name)
+
+
+def settings_for(rows: Input, settings: _core.Settings) -> _core.Settings:
+    """Make a job follow the CUDA stream that its rows are on."""
+    return settings.on_stream(rows.stream) if rows.stream else settings
 
 
 def _check_mask(length: int, items: int | None, name: str) -> None:
@@ -76,6 +82,24 @@ class Rows(Input):
         if stream == self.stream:
             return self.library.export_in_turn(self.array, stream)
         return self.library.export(self.array, stream)
+
+
+class SparseRows(Input):
+    """A sparse matrix of any supported kind, copied only as far as its format or types need."""
+
+    def __init__(self, given: Any, name: str) -> None:
+        if isinstance(given, _core.Csr):
+            self.csr = given
+            return
+        self.csr, self.is_vector = csr_of(given, name), given.ndim == 1
+        if hasattr(given, "layout"):
+            self.library, self.like = SPARSE_TORCH, given
+
+    def count(self) -> int:
+        return self.csr.rows()
+
+    def export(self, stream: int) -> object:
+        return self.csr
 
 
 class Stream(Input):

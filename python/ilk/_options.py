@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from os import PathLike
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from . import _core
 
@@ -48,6 +48,11 @@ def _settings(
 
 
 _DEFAULT = _settings()
+
+
+def without_callbacks(options: Options) -> Options:
+    """The options that a pickle keeps."""
+    return cast(Options, {name: value for name, value in options.items() if not callable(value)})
 
 
 def settings_of(options: Options) -> _core.Settings:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from . import _core
 from ._batches import Batch, Part, rows_in_batch
-from ._types import native_array
+from ._types import from_row, native_array
 
 
 def _is_number(kind: Any) -> bool:
@@ -93,7 +93,9 @@ def _from_numbers(batch: Any, columns: list[str], path: str, first_row: int) -> 
     for name in columns:
         if (column := batch[name]).null_count:
             raise ValueError(f"{path}: row {first_row + _first_null(column)} is null in '{name}'")
-        values.append(native_array(column.to_numpy()[:, None], f"{path}: '{name}'", first_row))
+        values.append(
+            native_array(column.to_numpy()[:, None], f"{path}: '{name}'", from_row(first_row))
+        )
     return np.hstack(values)
 
 

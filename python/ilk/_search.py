@@ -33,7 +33,8 @@ def search(
     Places that a filter or the threshold leaves empty have the id -1 and the score NaN.
 
     items, queries: a vector in each row, as a NumPy array or a DLPack tensor on the CPU or a GPU;
-        or, streamed, as a path, a list of paths, `ilk.open(...)`, or an iterable of batches.
+        as a sparse matrix of SciPy's, torch's or ilk's; or, streamed, as a path, a list of paths,
+        `ilk.open(...)`, or an iterable of dense batches.
     metric: "ip", "cosine" or "l2".
     allow, exclude: ids or a boolean mask for all queries; or, for each query, a list of lists, a
         matrix of ids padded with -1, or a sparse matrix.

@@ -1,6 +1,7 @@
 """Element types: those that the library reads, and exact conversion of all others."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,16 @@ NATIVE_NAMES = frozenset({"float64", "float32", "float16", "bfloat16", "int8", "
 NATIVE = frozenset(np.dtype(name) for name in NATIVE_NAMES - {"bfloat16"})
 #: float64 holds every integer up to this size.
 WHOLE_FLOAT64 = 2**53
+#: Turns a row and a column of an array into those that a message should name.
+Locate = Callable[[int, int], tuple[int, int]]
+
+
+def from_row(first_row: int) -> Locate:
+    """Locate the values of a batch that starts at this row."""
+    return lambda row, column: (first_row + row, column)
+
+
+_IN_PLACE = from_row(0)
 
 
 def bfloat16() -> np.dtype[Any] | None:
@@ -42,7 +53,7 @@ def from_core(rows: NDArray[Any]) -> NDArray[Any]:
     return (rows.astype(np.uint32) << 16).view(np.float32)
 
 
-def _refuse_changes(given: NDArray[Any], rows: NDArray[Any], name: str, first_row: int) -> None:
+def _refuse_changes(given: NDArray[Any], rows: NDArray[Any], name: str, locate: Locate) -> None:
     """Name the first value of the matrix `given` that differs in `rows`, its conversion."""
     # Python compares its own numbers exactly, and long double holds all of NumPy's.
     common = object if given.dtype == object else np.longdouble
@@ -51,14 +62,17 @@ def _refuse_changes(given: NDArray[Any], rows: NDArray[Any], name: str, first_ro
         before, after = (part[first : first + step].astype(common) for part in (given, rows))
         if (changed := (before != after) & (before == before)).any():
             row, column = np.argwhere(changed)[0]
+            place = locate(first + row, column)
             raise ValueError(
-                f"{name}: row {first_row + first + row}, column {column} is"
+                f"{name}: row {place[0]}, column {place[1]} is"
                 f" {given[first + row, column]!s}, which {rows.dtype} cannot hold exactly;"
                 f" to search the values rounded, convert them to {rows.dtype} first"
             )
 
 
-def convert(given: NDArray[Any], dtype: np.dtype[Any], name: str, first_row: int = 0) -> Any:
+def convert(
+    given: NDArray[Any], dtype: np.dtype[Any], name: str, locate: Locate = _IN_PLACE
+) -> Any:
     """Copy the values as `dtype`, or refuse if that changes one."""
     with np.errstate(all="ignore"):
         rows = given.astype(dtype, order="C")
@@ -67,7 +81,7 @@ def convert(given: NDArray[Any], dtype: np.dtype[Any], name: str, first_row: int
     else:
         safe = np.can_cast(given.dtype, dtype)
     if not safe and given.ndim <= 2:
-        _refuse_changes(np.atleast_2d(given), np.atleast_2d(rows), name, first_row)
+        _refuse_changes(np.atleast_2d(given), np.atleast_2d(rows), name, locate)
     return rows
 
 
@@ -100,11 +114,13 @@ def _gather(given: Any, name: str) -> NDArray[Any]:
     mixed = isinstance(given, list | tuple) or len(set(getattr(given, "dtypes", ()))) > 1
     if mixed and rows.dtype == np.float64 and rows.ndim <= 2 and _has_large_values(rows):
         exact = given.astype(object) if hasattr(given, "dtypes") else given
-        _refuse_changes(np.atleast_2d(np.asarray(exact, object)), np.atleast_2d(rows), name, 0)
+        _refuse_changes(
+            np.atleast_2d(np.asarray(exact, object)), np.atleast_2d(rows), name, _IN_PLACE
+        )
     return rows
 
 
-def native_array(given: Any, name: str, first_row: int = 0) -> NDArray[Any]:
+def native_array(given: Any, name: str, locate: Locate = _IN_PLACE) -> NDArray[Any]:
     """Return the values as a NumPy array that the library can read, copying only if need be."""
     rows = given if type(given) is np.ndarray and given.dtype != object else _gather(given, name)
     dtype = rows.dtype
@@ -121,5 +137,5 @@ def native_array(given: Any, name: str, first_row: int = 0) -> NDArray[Any]:
             f"{name}: expected a dense array of real numbers,"
             f" found {type(given).__name__} of {dtype}"
         )
-    converted: NDArray[Any] = convert(rows, np.dtype(np.float64), name, first_row)
+    converted: NDArray[Any] = convert(rows, np.dtype(np.float64), name, locate)
     return converted
