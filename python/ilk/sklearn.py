@@ -40,9 +40,10 @@ def _split(values: Any, queries: Any, count: int) -> Any:
 class NearestNeighbors(_Base):  # type: ignore[misc]
     """`sklearn.neighbors.NearestNeighbors`, with its parameters, attributes and methods.
 
-    Euclidean, squared Euclidean and cosine searches of dense input run in ilk, exactly, whatever
-    `algorithm` and `leaf_size` say. All others run in scikit-learn. `device` and `memory_limit` are
-    those of `ilk.Index`. The samples are not copied, so they must not change after `fit`.
+    Euclidean, squared Euclidean and cosine searches run in ilk, exactly, whatever `algorithm` and
+    `leaf_size` say. All others run in scikit-learn. `device` and `memory_limit` are those of
+    `ilk.Index`, but sparse samples are always searched on the CPU. Dense samples are not copied, so
+    they must not change after `fit`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -90,7 +91,7 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
         self._validate_params()
         self.__dict__.pop("_index", None)
         metric = self._ilk_metric()
-        if metric is None or scipy.sparse.issparse(X) or isinstance(X, _FITTED_INPUTS):
+        if metric is None or isinstance(X, _FITTED_INPUTS):
             super().fit(X, y)
             return self
         self._check_algorithm_metric()
@@ -99,13 +100,16 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
         self._fit_method, self._tree = "brute", None
         self.effective_metric_: str = metric
         self.effective_metric_params_: dict[str, Any] = {}
-        self.n_samples_fit_ = len(self._fit_X)
+        self.n_samples_fit_ = self._fit_X.shape[0]
         self._build()
         return self
 
     def _validate(self, X: Any, reset: bool) -> Any:
+        own = reset and scipy.sparse.issparse(X)  # scikit-learn too copies sparse samples
         # ilk finds values that are not finite as it goes, which saves a pass.
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csr", copy=own, ensure_all_finite=False
+        )
 
     @contextmanager
     def _errors_as_sklearn(self, X: Any) -> Iterator[None]:
@@ -121,14 +125,13 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
     def _build(self) -> None:
         metric = _METRICS[self.effective_metric_]
+        device = "cpu" if scipy.sparse.issparse(self._fit_X) else self.device
         with self._errors_as_sklearn(self._fit_X):
-            self._index = Index(
-                self._fit_X, metric, copy=False, device=self.device, **self._limits()
-            )
+            self._index = Index(self._fit_X, metric, copy=False, device=device, **self._limits())
 
-    def _serves(self, X: Any) -> bool:
+    def _serves(self) -> bool:
         check_is_fitted(self)
-        return hasattr(self, "_index") and not scipy.sparse.issparse(X)
+        return hasattr(self, "_index")
 
     def _distances(self, scores: Any) -> Any:
         """Turn ilk's scores into the metric's distances, in place."""
@@ -138,8 +141,11 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
     def _narrowed(self, distances: Any, queries: Any) -> Any:
         """Round to float32 where scikit-learn computes in it."""
-        both = [self._fit_X.dtype, self._fit_X.dtype if queries is None else queries.dtype]
-        narrow = self.effective_metric_ == "cosine" and both == [np.float32, np.float32]
+        both = self._fit_X, self._fit_X if queries is None else queries
+        narrow = all(rows.dtype == np.float32 for rows in both) and (
+            self.effective_metric_ == "cosine"
+            or (self.effective_metric_ == "euclidean" and all(map(scipy.sparse.issparse, both)))
+        )
         return distances.astype(np.float32) if narrow else distances
 
     def kneighbors(
@@ -151,7 +157,7 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         if not (
-            self._serves(X)
+            self._serves()
             and isinstance(k, numbers.Integral)
             and 0 < int(k) <= self.n_samples_fit_ - (X is None)
         ):
@@ -166,9 +172,12 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
     def _threshold(self, radius: float) -> float:
         """A score that every pair within `radius` reaches."""
+        slack = 2.0**-22  # covers the rounding of distances to float32
         if self.effective_metric_ == "cosine":
-            return max(1 - radius - 2.0**-22, -1.0)  # covers the rounding of distances to float32
-        return math.sqrt(radius) if self.effective_metric_ == "sqeuclidean" else radius
+            return max(1 - radius - slack, -1.0)
+        return (
+            math.sqrt(radius) if self.effective_metric_ == "sqeuclidean" else radius * (1 + slack)
+        )
 
     def radius_neighbors(
         self,
@@ -181,10 +190,10 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
         They always come nearest first. Without X, those around each sample, leaving itself out.
         """
-        if not self._serves(X) or (sort_results and not return_distance):
+        if not self._serves() or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)
         X = None if X is None else self._validate(X, reset=False)
-        count = self.n_samples_fit_ if X is None else len(X)
+        count = self.n_samples_fit_ if X is None else X.shape[0]
         radii = np.asarray(self.radius if radius is None else radius, np.float64)
         if radii.shape not in ((), (count,)):
             raise ValueError(

@@ -82,10 +82,28 @@ def test_every_parameter_is_honoured(parameters):
     assert_agree({"radius": 2.5, **parameters}, SAMPLES[:60], QUERIES[:9].tolist())
 
 
-def test_sparse_precomputed_and_fitted_inputs_go_to_scikit_learn():
-    parameters = {"radius": 2.5, "algorithm": "brute"}
-    assert_agree(parameters, sparse.csr_array(SAMPLES), QUERIES)
-    assert_agree(parameters, SAMPLES, sparse.csr_array(QUERIES))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["minkowski", "l2", "cosine"])
+def test_sparse_input_runs_in_ilk_and_agrees(name, dtype):
+    parameters = {"metric": name, "radius": RADII[name], "algorithm": "brute"}
+    samples, queries = (np.where(rows > -0.5, rows, 0).astype(dtype) for rows in (SAMPLES, QUERIES))
+    for pair in (
+        (sparse.csr_array(samples), sparse.coo_matrix(queries)),
+        (sparse.csc_matrix(samples), queries),
+        (samples, sparse.csr_array(queries)),
+    ):
+        assert len(assert_agree(parameters, *pair)._index) == len(samples)
+
+
+def test_sparse_samples_are_copied_and_searched_on_the_cpu():
+    samples = sparse.csr_array(SAMPLES)
+    fitted = ours(device="cuda").fit(samples)
+    samples.data[:] = 0
+    for model in fitted, pickle.loads(pickle.dumps(fitted)):
+        np.testing.assert_equal(model.kneighbors(QUERIES), ours().fit(SAMPLES).kneighbors(QUERIES))
+
+
+def test_precomputed_and_fitted_inputs_go_to_scikit_learn():
     distances = np.linalg.norm(SAMPLES[:, None] - SAMPLES, axis=2)
     assert_agree({"metric": "precomputed", "radius": 2.5}, distances, distances[:9])
     refitted = ours().fit(QUERIES).fit(ours().fit(SAMPLES))
@@ -94,8 +112,9 @@ def test_sparse_precomputed_and_fitted_inputs_go_to_scikit_learn():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
-def test_a_returned_distance_is_within_a_radius_of_that_size(name, dtype):
-    fitted, queries = ours(metric=name).fit(SAMPLES.astype(dtype)), QUERIES.astype(dtype)
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_returned_distance_is_within_a_radius_of_that_size(kind, name, dtype):
+    fitted, queries = ours(metric=name).fit(kind(SAMPLES, dtype=dtype)), kind(QUERIES, dtype=dtype)
     distances, ids = fitted.kneighbors(queries)
     within = fitted.radius_neighbors(queries, distances[:, -1])
     np.testing.assert_array_equal(np.stack(within[0]), distances)
@@ -119,6 +138,7 @@ def test_a_squared_radius_includes_the_points_on_it():
         lambda kind: kind(metric="cosine", algorithm="kd_tree").fit(SAMPLES),
         lambda kind: kind().fit(SAMPLES[:0]),
         lambda kind: kind().fit(SAMPLES * np.nan),
+        lambda kind: kind().fit(sparse.csr_array(SAMPLES * np.nan)),
         lambda kind: kind().fit(SAMPLES).kneighbors(QUERIES * np.inf),
         lambda kind: kind().fit(SAMPLES).kneighbors(QUERIES[:, :3]),
         lambda kind: kind().fit(SAMPLES).kneighbors(QUERIES[0]),
