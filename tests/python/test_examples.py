@@ -1,5 +1,6 @@
 """The programs in examples/ run, and print or write what they should."""
 
+import csv
 import importlib.util
 import re
 import subprocess
@@ -56,6 +57,34 @@ def test_ground_truth_agrees_with_siftsmalls_own(dense_data, tmp_path):
     # The two order ties differently.
     found, wanted = (np.sort(ilk.load(path)) for path in (tmp_path / "truth.ivecs", published))
     np.testing.assert_array_equal(found, wanted)
+
+
+def matches(*arguments):
+    pytest.importorskip("sklearn")
+    return list(csv.reader(run("match_names.py", *arguments).splitlines()))[1:]
+
+
+def test_match_names_finds_other_spellings_and_leaves_out_strangers():
+    assert [row[:2] for row in matches()] == [
+        ["sao paolo", "São Paulo"],
+        ["St. Petersburg", "Saint Petersburg"],
+        ["Frankfurt/Main", "Frankfurt am Main"],
+        ["Janeiro, Rio de", "Rio de Janeiro"],
+    ]
+
+
+def test_match_names_writes_names_as_text(tmp_path):
+    names = ["=SUM(A1:A9)", " @home", "-2+3", 'Say "hi", Al', "two\nlines\x1b[2J", "007"]
+    with (tmp_path / "names.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([name] for name in ["name", *names, *names])
+    wanted = ["'=SUM(A1:A9)", "' @home", "'-2+3", 'Say "hi", Al', "two lines [2J", "007"]
+    assert matches(tmp_path / "names.csv") == [[name, name, "1.0"] for name in wanted * 2]
+
+
+def test_match_names_finds_misspelt_cities(sparse_data, tmp_path):
+    (tmp_path / "wanted.csv").write_text("city\nAmsterdamm\nJohanesburg\n")
+    found = matches(sparse_data / "names/world-cities.csv.gz", tmp_path / "wanted.csv")
+    assert [row[1] for row in found] == ["Amsterdam", "Johannesburg"]
 
 
 @pytest.mark.skipif(
