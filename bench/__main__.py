@@ -15,6 +15,7 @@ JOBS = {
     "search-work": (100_000, 1_000),
     "search-gpu": (1 << 20, 10_240),
     "search-scale": (1 << 20, 10_240),
+    "sparse": (500_000, 2_000),
 }
 
 
@@ -30,7 +31,7 @@ def main() -> int:
     )
     parser.add_argument("--list", action="store_true", help="name the cases and stop")
     parser.add_argument("--threads", type=int, default=2, help="for every contender (default: 2)")
-    parser.add_argument("--items", type=int, help="rows to search; real data may have fewer")
+    parser.add_argument("--items", type=int, help="rows of generated data; real may have fewer")
     parser.add_argument("--queries", type=int, help="queries in a batch")
     arguments = parser.parse_args()
 

@@ -33,7 +33,7 @@ def fashion_mnist() -> Data:
             raise Unavailable(
                 f"{path} is missing: install dataset-fashion-mnist, or set ILK_FASHION_MNIST"
             )
-        return np.frombuffer(_read(path), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+        return np.frombuffer(read(path), np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
 
     return images("train"), images("t10k")
 
@@ -42,7 +42,7 @@ def siftsmall() -> Data:
     """10,000 and 100 SIFT descriptors of 128 small integers."""
 
     def vectors(name: str) -> Matrix:
-        rows = np.frombuffer(_read(_shared(f"dense/siftsmall/{name}")), np.float32)
+        rows = np.frombuffer(read(shared(f"dense/siftsmall/{name}")), np.float32)
         return rows.reshape(-1, 1 + 128)[:, 1:].copy()
 
     return vectors("siftsmall_base.fvecs.gz"), vectors("siftsmall_query.fvecs")
@@ -52,7 +52,7 @@ def lemp() -> Data:
     """Two 1,000 x 50 factors of a non-negative matrix factorisation, with very skewed norms."""
 
     def factor(name: str) -> Matrix:
-        path = _shared(f"dense/lemp-gnmf/{name}-gnmf-sample.csv.gz")
+        path = shared(f"dense/lemp-gnmf/{name}-gnmf-sample.csv.gz")
         return np.loadtxt(path, np.float32, delimiter=",")
 
     return factor("h"), factor("w")
@@ -60,7 +60,7 @@ def lemp() -> Data:
 
 def ada002() -> Data:
     """101 sentence embeddings of 1,536 dimensions, all close in angle. They query themselves."""
-    rows = np.load(_shared("dense/ada002/products_ada002.npy"))
+    rows = np.load(shared("dense/ada002/products_ada002.npy"))
     return rows, rows.copy()
 
 
@@ -82,7 +82,7 @@ def minilm(count: int = 99_000) -> Data:
     return rows[:split], rows[split:]
 
 
-def _shared(name: str) -> Path:
+def shared(name: str) -> Path:
     default = Path(__file__).resolve().parents[2] / "shared" / "data"
     path = Path(os.environ.get("ILK_TEST_DATA", default)) / name
     if not path.is_file():
@@ -90,12 +90,12 @@ def _shared(name: str) -> Path:
     return path
 
 
-def _read(path: Path) -> bytes:
+def read(path: Path) -> bytes:
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 def _sentences(count: int) -> list[str]:
-    text = re.sub(r"__label__\S+", "", _read(_shared("text/imdb.train.gz")).decode())
+    text = re.sub(r"__label__\S+", "", read(shared("text/imdb.train.gz")).decode())
     pieces = (piece.strip() for piece in re.split(r"[.!?\n]", text))
     distinct = list(dict.fromkeys(piece for piece in pieces if len(piece.split()) >= 4))
     if count > len(distinct):

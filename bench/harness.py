@@ -7,7 +7,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,8 +98,16 @@ def milliseconds(seconds: float) -> str:
     return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
 
 
+def duration(seconds: float) -> str:
+    return milliseconds(seconds) if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
+
+
 def times(ratio: float) -> str:
     return f"{ratio:.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
+def summary(ratios: Sequence[float]) -> str:
+    return f"geometric mean {times(statistics.geometric_mean(ratios))}, least {times(min(ratios))}"
 
 
 def against(peer: str, peer_seconds: float, own_seconds: float) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Dense search on the CPU: the cases, and what each is timed against."""
 
 import io
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -15,7 +14,7 @@ import numpy as np
 import ilk
 from bench import data, synthetic
 from bench import search_peers as peers
-from bench.harness import Settings, Table, against, milliseconds, processor, race, times, verdict
+from bench.harness import Settings, Table, against, milliseconds, processor, race, summary, verdict
 from bench.search_peers import Ids, Problem
 
 _SINGLE_QUERIES = 8
@@ -292,8 +291,7 @@ def _run_section(key: str, section: Section, settings: Settings) -> bool:
             ratios.setdefault(peer, []).append(seconds / outcome.seconds)
         table.add(row | {"Exact": verdict(agreement)} | outcome.notes)
     for peer, values in ratios.items():
-        mean = statistics.geometric_mean(values)
-        remarks.append(f"Against {peer}: geometric mean {times(mean)}, least {times(min(values))}.")
+        remarks.append(f"Against {peer}: {summary(values)}.")
     if remarks:
         print("", *remarks, sep="\n", flush=True)
     return exact

@@ -1,0 +1,29 @@
+"""Sparse matrices on the CPU: products and search."""
+
+import importlib.metadata
+
+import ilk
+from bench import sparse_join, sparse_products
+from bench.harness import Settings, processor
+
+
+def case_names() -> list[str]:
+    sections = sparse_products.SECTIONS.items()
+    products = [f"{key}/{name}" for key, section in sections for name in section.matrices]
+    return [*products, *sparse_join.CASES]
+
+
+def run(settings: Settings) -> bool:
+    packages = "scipy", "scikit-learn", "sparse_dot_topn"
+    print(
+        f"{processor()}, {settings.threads} threads. ilk: {ilk.info()}.\n"
+        f"{', '.join(f'{name} {importlib.metadata.version(name)}' for name in packages)}.\n"
+        "Times are medians; 'vs' is the peer's time over ilk's. Products go into a given array, but"
+        " SciPy, which uses one thread, makes a new one and is compared with ilk doing so."
+    )
+    verdicts = [
+        module.run_section(key, settings)
+        for module in (sparse_products, sparse_join)
+        for key in module.SECTIONS
+    ]
+    return all(verdicts)

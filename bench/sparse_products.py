@@ -1,0 +1,223 @@
+"""Products of sparse matrices with dense vectors and matrices, and the cost of preparing them."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ilk
+from bench import sparse_data, sparse_mkl
+from bench.data import Unavailable
+from bench.harness import Call, Settings, Table, duration, fastest, race, summary, times
+
+_PAUSE = 2e-3 * sparse_mkl.SPIN_MILLISECONDS
+_CHECKED_ROWS = 4096
+_REPAID_WITHIN = 20
+#: ilk's own contenders, and their options.
+_FORMS: dict[str, dict[str, Any]] = {
+    "ilk": {},
+    "our CSR": {"format": "csr"},
+    "no reordering": {"reorder": False},
+}
+_SOME = [
+    "dlmc/rn50_mag_0.8_b2g3",
+    "dlmc/tf_mag_0.9_ffn1",
+    "suitesparse/bayer10",
+    "suitesparse/bcsstk13",
+    "snap/wiki-Vote",
+    "libsvm/rank.test",
+]
+
+
+class Section(NamedTuple):
+    width: int  # of the dense operand; 1 is a vector
+    matrices: list[str]
+    transposed: bool = False
+    dtype: type[np.floating[Any]] = np.float32
+
+    @property
+    def title(self) -> str:
+        operand = "a vector" if self.width == 1 else f"{self.width} dense columns"
+        return f"{'A.T' if self.transposed else 'A'} times {operand}, {self.dtype.__name__}"
+
+
+SECTIONS = {
+    "spmm": Section(128, sparse_data.MATRICES),
+    "spmv": Section(1, sparse_data.MATRICES),
+    "width-4": Section(4, [*_SOME, "generated/power_law"]),
+    "width-24": Section(24, _SOME),
+    "width-512": Section(512, _SOME),
+    "transposed-128": Section(128, _SOME, transposed=True),
+    "transposed-1": Section(1, [*_SOME, "generated/power_law"], transposed=True),
+    "float64-128": Section(128, _SOME, dtype=np.float64),
+    "float64-1": Section(1, [*_SOME, "generated/banded"], dtype=np.float64),
+}
+
+
+@dataclass
+class Outcome:
+    matrix: sparse_data.Csr
+    product: dict[str, float]  # seconds, by contender
+    preparation: dict[str, float]
+    wrong: list[str]
+    notes: dict[str, str]
+
+    def gain(self, peer: str) -> float:
+        """SciPy allocates its result, so it meets an ilk that does."""
+        return self.product[peer] / self.product["ilk @" if peer == "SciPy" else "ilk"]
+
+    def repaid(self, peer: str) -> float:
+        """After how many products ilk has made up for its longer preparation."""
+        saved = self.product[peer] * (1 - 1 / self.gain(peer))
+        spent = self.preparation["ilk"] - self.preparation.get(peer, 0)
+        return max(math.ceil(spent / saved), 0) if saved > 0 else math.inf
+
+    @property
+    def peers(self) -> list[str]:
+        return [name for name in self.product if not name.startswith("ilk")]
+
+
+def _aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def _wrong(
+    matrix: sparse_data.Csr, dense: NDArray[Any], out: NDArray[Any], calls: dict[str, Call]
+) -> Iterator[str]:
+    """Names those whose product is further from a wider type's than a sum in any order can be."""
+    rows = np.unique(np.linspace(0, len(out) - 1, _CHECKED_ROWS, dtype=int))
+    part = matrix[rows].tocsr()
+    used = np.unique(part.indices)
+    part, operand = part[:, used].astype(np.float64), dense[used].astype(np.float64)
+    limits = np.finfo(out.dtype)
+    terms = (np.diff(part.indptr) + 1).reshape(-1, *[1] * (out.ndim - 1))
+    wanted, bound = part @ operand, terms * (limits.eps * (abs(part) @ abs(operand)) + limits.tiny)
+    for name, call in calls.items():
+        out[rows] = np.nan
+        found = call()
+        found = found if isinstance(found, np.ndarray) else out
+        if not (abs(found[rows] - wanted) <= bound).all():
+            yield name
+
+
+def _measure(section: Section, name: str, settings: Settings) -> Outcome:
+    matrix = sparse_data.matrix(name, settings.items).astype(section.dtype, copy=False)
+    applied = matrix.T if section.transposed else matrix
+    width = (section.width,) if section.width > 1 else ()
+    out, dense = (_aligned((length, *width), section.dtype) for length in applied.shape)
+    np.random.default_rng(0).random(dtype=dense.dtype, out=dense)
+    dense -= 0.5
+
+    def prepare(**options: Any) -> ilk.SparseMatrix:
+        own = ilk.SparseMatrix(matrix, device="cpu", threads=settings.threads, **options)
+        return (own.T if section.transposed else own).prepare(section.width)
+
+    makers: dict[str, Call] = {form: partial(prepare, **_FORMS[form]) for form in _FORMS}
+    try:
+        mkl = sparse_mkl.best(matrix, section.transposed, dense, out, settings.threads)
+        makers["MKL"] = partial(
+            sparse_mkl.Product, matrix, section.transposed, dense, out, mkl.setting
+        )
+    except Unavailable:
+        mkl = None
+    made = race(makers, turn_seconds=0.003, pause=_PAUSE)
+
+    own = made["ilk"].answer
+    calls: dict[str, Call] = {
+        form: partial(made[form].answer.multiply, dense, out) for form in _FORMS
+    }
+    calls |= {"MKL": mkl.call} if mkl else {}
+    # SciPy's transpose is a view by columns, which may be faster or slower than a copy by rows.
+    forms = {"view": applied, "copy": applied.tocsr()} if section.transposed else {"": applied}
+    trials = {form: partial(rows.__matmul__, dense) for form, rows in forms.items()}
+    calls["ilk @"] = partial(own.__matmul__, dense)
+    calls["SciPy"] = trials[fastest(trials, pause=0) if section.transposed else ""]
+    wrong = list(_wrong(forms.get("copy", applied), dense, out, calls))
+    timings = race(
+        calls, rounds=3 if name.startswith("generated") else 5, turn_seconds=0.015, pause=_PAUSE
+    )
+
+    csr_bytes = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
+    notes = {"Bytes / CSR's": f"{own.nbytes / csr_bytes:.2f}"}
+    return Outcome(
+        applied,
+        {contender: timing.seconds for contender, timing in timings.items()},
+        {contender: timing.seconds for contender, timing in made.items()},
+        wrong,
+        notes | ({"MKL's setting": str(mkl.setting)} if mkl else {}),
+    )
+
+
+def _product_row(outcome: Outcome, width: int) -> dict[str, str]:
+    seconds = outcome.product["ilk"]
+    row = {
+        "Shape": "{:,} x {:,}".format(*outcome.matrix.shape),
+        "Entries": f"{outcome.matrix.nnz:,}",
+        "ilk": duration(seconds),
+        "GFLOP/s": f"{2e-9 * outcome.matrix.nnz * width / seconds:.3g}",
+        "with a new result": duration(outcome.product["ilk @"]),
+    }
+    row |= {f"vs {peer}": times(outcome.gain(peer)) for peer in outcome.peers}
+    return row | {"Right": f"NO ({', '.join(outcome.wrong)})" if outcome.wrong else "yes"}
+
+
+def _count(products: float) -> str:
+    return "never" if products == math.inf else f"{products:,.0f}"
+
+
+def _report_preparation(section: Section, outcomes: dict[str, Outcome]) -> None:
+    table = Table(f"Preparing for {section.title}, and the products that repay it")
+    repaid: dict[str, list[float]] = {}
+    for name, outcome in outcomes.items():
+        row = {"Matrix": name} | {who: duration(time) for who, time in outcome.preparation.items()}
+        for peer in outcome.peers:
+            if peer != "no reordering":
+                row[f"Repaid vs {peer}"] = _count(outcome.repaid(peer))
+                repaid.setdefault(peer, []).append(outcome.repaid(peer))
+        table.add(row | outcome.notes)
+    print()
+    for peer, counts in repaid.items():
+        within = sum(count <= _REPAID_WITHIN for count in counts)
+        print(
+            f"Repaid against {peer}: median {_count(statistics.median(counts))} products;"
+            f" within {_REPAID_WITHIN} on {within} of {len(counts)}."
+        )
+
+
+def _report_means(outcomes: dict[str, Outcome]) -> None:
+    print()
+    groups = {"All": "", "Pruned layers": "dlmc/", "Generated": "generated/"}
+    for group, prefix in groups.items():
+        members = [outcome for name, outcome in outcomes.items() if name.startswith(prefix)]
+        if not members or (prefix and len(members) == len(outcomes)):
+            continue
+        for peer in members[0].peers:
+            text = summary([outcome.gain(peer) for outcome in members])
+            caveat = f" This is {sparse_mkl.describe()}." if peer == "MKL" and not prefix else ""
+            print(f"{group} ({len(members)}) against {peer}: {text}.{caveat}")
+
+
+def run_section(key: str, settings: Settings) -> bool:
+    section, outcomes, skipped = SECTIONS[key], {}, []
+    table = Table(section.title)
+    for name in section.matrices:
+        if settings.only.search(f"{key}/{name}"):
+            try:
+                outcomes[name] = _measure(section, name, settings)
+            except Unavailable as reason:
+                skipped.append(f"Skipped {name}: {reason}.")
+                continue
+            table.add({"Matrix": name} | _product_row(outcomes[name], section.width))
+    if outcomes:
+        _report_means(outcomes)
+        _report_preparation(section, outcomes)
+    if skipped:
+        print("", *skipped, sep="\n")
+    return not any(set(outcome.wrong) - {"MKL", "SciPy"} for outcome in outcomes.values())
