@@ -5,7 +5,9 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include "core/numbers.hpp"
@@ -53,11 +55,29 @@ inline bool round_quickly(std::uint64_t digits, int64_t power, float& value) {
   return ((same_bits<std::uint64_t>(product) - middle + 8) & ((2 * middle) - 1)) > 16;
 }
 
+// x86's long double holds any digits and these powers exactly. Rounding its result once more is
+// right unless that lies exactly in the middle between two float64 values.
+inline bool round_extended(std::uint64_t digits, int64_t power, double& value) {
+  static constexpr auto exact_powers = [] {
+    std::array<long double, 28> table{1};
+    for (size_t exponent = 1; exponent < table.size(); ++exponent)
+      table[exponent] = 10 * table[exponent - 1];
+    return table;
+  }();
+  if (std::numeric_limits<long double>::digits != 64 || std::abs(power) >= std::ssize(exact_powers))
+    return false;
+  const auto exact = static_cast<long double>(digits);
+  const long double result = power < 0 ? exact / exact_powers[-power] : exact * exact_powers[power];
+  std::uint64_t significand = 0;
+  std::memcpy(&significand, &result, sizeof significand);
+  value = static_cast<double>(result);
+  return (significand & 0x7ff) != 0x400;
+}
+
 // Both operands are exact, so the one operation rounds correctly.
 inline bool round_quickly(std::uint64_t digits, int64_t power, double& value) {
-  if (digits > std::uint64_t{1} << 53 || power < -greatest_exact_power ||
-      power > greatest_exact_power) {
-    return false;
+  if (digits > std::uint64_t{1} << 53 || std::abs(power) > greatest_exact_power) {
+    return round_extended(digits, power, value);
   }
   const auto exact = static_cast<double>(static_cast<int64_t>(digits));
   value = power < 0 ? exact / powers[-power - least_power] : exact * powers[power - least_power];
@@ -77,6 +97,40 @@ inline std::uint64_t word_at(const char* bytes) {
   std::uint64_t word = 0;
   std::memcpy(&word, bytes, sizeof word);
   return word;
+}
+
+/// Of bytes from which '0' has been taken by xor: the top bit of the first that was no digit is
+/// set, and none before it.
+inline std::uint64_t non_digits(std::uint64_t word) {
+  return (word | (word + (0x76 * ones))) & (0x80 * ones);
+}
+
+/// The number whose eight digits are these bytes. Neighbours are joined into pairs, fours, then
+/// all.
+inline std::int32_t join_digits(std::uint64_t word) {
+  word = ((word * 10) + (word >> 8)) & 0x00ff00ff00ff00ff;
+  word = ((word * 100) + (word >> 16)) & 0x0000ffff0000ffff;
+  return static_cast<std::int32_t>((word * 10000) + (word >> 32));
+}
+
+/// As `scan_digits` from 0, with no branch on the length where that is below 8.
+inline const char* scan_index(const char* at, const char* end, std::uint64_t& digits) {
+  if (end - at < 8) return scan_digits(at, end, digits);
+  const std::uint64_t word = word_at(at) ^ ('0' * ones);
+  const int count = std::countr_zero(non_digits(word)) / 8;
+  if (count == 0) return at;
+  digits = join_digits(word << (64 - (8 * count)));
+  return count < 8 ? at + count : scan_digits(at + 8, end, digits);
+}
+
+/// As `scan_digits`, for runs that are often long.
+inline const char* scan_many_digits(const char* at, const char* end, std::uint64_t& digits) {
+  for (; end - at >= 8; at += 8) {
+    const std::uint64_t word = word_at(at) ^ ('0' * ones);
+    if (non_digits(word) != 0) break;
+    digits = (100'000'000 * digits) + join_digits(word);
+  }
+  return scan_digits(at, end, digits);
 }
 
 /// Bit i is set if the i-th of 64 bytes is `letter`.
@@ -117,15 +171,11 @@ int64_t scan_short_integers(const char*& cell, const char* end, char separator, 
       const bool negative = block[first] == '-';
       first += negative ? 1 : 0;
       const int64_t digits = stop - first;
-      std::uint64_t word = (word_at(block + first) ^ ('0' * ones)) << ((64 - (8 * digits)) & 63);
-      plain = done < count && digits >= 1 && digits <= 8 &&
-              ((word | (word + (0x76 * ones))) & (0x80 * ones)) == 0;
+      const std::uint64_t word = (word_at(block + first) ^ ('0' * ones))
+                                 << ((64 - (8 * digits)) & 63);
+      plain = done < count && digits >= 1 && digits <= 8 && decimal::non_digits(word) == 0;
       if (!plain) break;
-      // Neighbouring digits are joined into pairs, then fours, then all eight.
-      word = ((word * 10) + (word >> 8)) & 0x00ff00ff00ff00ff;
-      word = ((word * 100) + (word >> 16)) & 0x0000ffff0000ffff;
-      const auto size = static_cast<std::int32_t>((word * 10000) + (word >> 32));
-      to[done++] = decimal::with_sign(static_cast<T>(size), negative);
+      to[done++] = decimal::with_sign(static_cast<T>(decimal::join_digits(word)), negative);
       start = stop + 1;
     }
     cell += start;
@@ -148,7 +198,8 @@ template <class T>
   int64_t power = 0;
   if (at != end && *at == mark) {
     const char* const fraction = at + 1;
-    at = decimal::scan_digits(fraction, end, digits);
+    at = sizeof(T) == 8 ? decimal::scan_many_digits(fraction, end, digits)
+                        : decimal::scan_digits(fraction, end, digits);
     if (at == fraction && mark != '.') return nullptr;
     power = fraction - at;
     count -= power;

@@ -232,6 +232,22 @@ TEST_F(Csv, EveryWayOfWritingANumberRoundsAsTheStandardLibraryDoes) {
   }
 }
 
+TEST_F(Csv, NumbersNearTheMiddleOfTwoFloat64ValuesRoundCorrectly) {
+  std::mt19937_64 random(1);
+  std::string text;
+  std::vector<double> doubles;
+  for (int i = 0; i < 20'000; ++i) {
+    const double near =
+        std::ldexp(std::uniform_real_distribution(1.0, 2.0)(random), (i % 200) - 50);
+    const long double middle = (static_cast<long double>(near) + std::nextafter(near, 0.0)) / 2;
+    const std::string cell = fmt::format("{:.{}e}\n", middle, 16 + (i % 3));
+    doubles.push_back(std::strtod(cell.c_str(), nullptr));
+    text += cell;
+  }
+  const Matrix matrix = load(write("a.csv", text), {.text_type = ElementType::float64});
+  EXPECT_TRUE(std::ranges::equal(matrix.values<double>(), doubles));
+}
+
 TEST_F(Csv, IntegersOfEveryLengthAreExact) {
   std::mt19937 random(1);
   for (const char* separator : {",", ", ", " ", "\t"}) {
