@@ -13,6 +13,7 @@ dependencies:
   - gtest
   - gxx_linux-64=13
   - libhwy>=1.0.3
+  - libzip
   - ninja
   - pip
   - pkg-config

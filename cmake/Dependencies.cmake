@@ -26,6 +26,8 @@ ilk_require(TBB)
 ilk_require(ZLIB)
 ilk_require_module(hwy libhwy>=1.0.3)
 ilk_require_module(xxhash libxxhash>=0.8)
+# Debian 12's lighter minizip cannot read members past 2 GB, and it has no miniz.
+ilk_require_module(zip libzip)
 ilk_require_module(zstd libzstd)
 if(ILK_TESTS)
   ilk_require(GTest CONFIG)

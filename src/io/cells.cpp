@@ -142,6 +142,8 @@ bool round_slowly(const char* first, const char* last, T& value) {
   const char* end = std::replace_copy(first, last, plain.data(), ',', '.');
   return std::from_chars(plain.data(), end, value).ec == std::errc{};
 }
+template bool round_slowly(const char*, const char*, float&);
+template bool round_slowly(const char*, const char*, double&);
 
 size_t closing_quote(std::string_view text, size_t from) {
   size_t quote = text.find('"', from);

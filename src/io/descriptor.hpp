@@ -27,6 +27,7 @@ class Descriptor {
   ~Descriptor();
 
   [[nodiscard]] int number() const { return number_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const FileStatus& status() const { return status_; }
   [[nodiscard]] bool is_regular() const { return S_ISREG(status_.st_mode); }
 

@@ -69,11 +69,13 @@ void refuse_foreign(Source& source, const std::filesystem::path& path, std::stri
 std::optional<Format> format_by_magic(Source& source) {
   if (source.peek(npy_magic.size()).starts_with(npy_magic)) return parse_format("npy");
   if (is_safetensors(source)) return parse_format("safetensors");
+  if (is_zip(source)) return parse_format("npz");
   return {};
 }
 
 Format format_by_content(Source& source, std::string_view suffix, const LoadOptions& options) {
   if (const auto format = format_by_magic(source)) return *format;
+  if (is_matrix_market(source)) return parse_format("mtx");
   if (suffix == "vec" || suffix == "bin" ? has_word2vec_header(source) : is_word2vec(source)) {
     return parse_format("word2vec");
   }
@@ -84,6 +86,7 @@ Format format_by_content(Source& source, std::string_view suffix, const LoadOpti
                   (fits.empty() ? ": if it is fvecs, fbin or the like, name its format" : fits));
   }
   const bool table = options.header.value_or(false) || !options.id_column.empty();
+  if (!table && is_libsvm(source)) return parse_format("libsvm");
   return parse_format(!table && is_glove(source) ? "glove" : "csv");
 }
 
@@ -132,6 +135,13 @@ std::unique_ptr<RowSource> open_as(const Format& format, Source& source, const L
       return open_bin(source, format.type);
     case Family::safetensors:
       return open_safetensors(source, options.tensor);
+    case Family::npz:
+      return open_npz(source);
+    case Family::mtx:
+      return open_matrix_market(source, options.text_type.value_or(ElementType::float64));
+    case Family::libsvm:
+      return open_libsvm(source, options.text_type.value_or(ElementType::float64), options.columns,
+                         names);
     case Family::word2vec:
       return open_word2vec(source, options.text_type.value_or(ElementType::float32), names);
     case Family::glove:

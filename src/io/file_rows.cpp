@@ -12,6 +12,7 @@
 #include "core/elements.hpp"
 #include "io/format.hpp"
 #include "io/reader.hpp"
+#include "io/sparse_rows.hpp"
 
 namespace ilk {
 namespace io {
@@ -35,15 +36,43 @@ struct Part {
   ElementType type;
   int64_t columns;
   bool named;
+  bool sparse;
+  bool open_width;
   std::optional<int64_t> rows;
   std::shared_ptr<OpenFile> pinned;  ///< a pipe cannot be opened twice
 
-  [[nodiscard]] bool is_empty() const { return columns == 0 || rows == 0; }
+  [[nodiscard]] bool is_empty() const { return (columns == 0 && !sparse) || rows == 0; }
 };
 
 bool is_unchanged(const FileStatus& a, const FileStatus& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino && a.st_size == b.st_size &&
          a.st_mtim.tv_sec == b.st_mtim.tv_sec && a.st_mtim.tv_nsec == b.st_mtim.tv_nsec;
+}
+
+/// 0 unless all are regular files.
+double bytes_in(std::span<const fs::path> paths) {
+  double bytes = 0;
+  for (const fs::path& path : paths) {
+    std::error_code error;
+    bytes += static_cast<double>(fs::file_size(path, error));
+    if (error || path == "-") return 0;
+  }
+  return bytes;
+}
+
+/// Throws unless the rows of both files can be those of one matrix.
+void check_alike(const Part& part, const Part& model) {
+  const auto name_of = [&](bool is_part) { return input_name((is_part ? part : model).path); };
+  if (part.columns != model.columns && !(part.open_width && part.columns < model.columns)) {
+    throw InputError(fmt::format("{}: its rows have {} {}, but those of {} have {}", name_of(true),
+                                 part.columns, part.sparse ? "columns" : "values", name_of(false),
+                                 model.columns));
+  }
+  if (part.named != model.named) {
+    throw InputError(fmt::format(
+        "{}: its rows have names, but those of {} have none: give names in every file or in none",
+        name_of(part.named), name_of(!part.named)));
+  }
 }
 
 class FileRows final : public RowSource {
@@ -58,19 +87,24 @@ class FileRows final : public RowSource {
         if (Clock::now() >= quiet_until_.load()) report(now);
       };
     }
-    job_.begin("reading", 0);
-    for (const fs::path& path : paths) add(path);
-    quiet_until_ = Clock::time_point::max();
+    job_.begin("reading", options.resources.progress ? bytes_in(paths) : 0);
+    for (const fs::path& path : paths) add(path, paths.size() == 1);
+    check_kinds();
     settle_shape();
+    if (sparse_ || joined_) settle_sparse();
+    job_.begin("reading", 0);
+    quiet_until_ = Clock::time_point::max();
   }
 
   [[nodiscard]] ElementType type() const override { return type_; }
   [[nodiscard]] int64_t columns() const override { return columns_; }
   [[nodiscard]] std::optional<int64_t> rows() const override { return rows_; }
   [[nodiscard]] const Names* names() const override { return named_ ? &names_ : nullptr; }
+  [[nodiscard]] const Matrix* sparse_rows() const override { return sparse_ ? &*sparse_ : nullptr; }
   void cancel() override { job_.cancel(); }
 
   int64_t read(void* to, int64_t count) override {
+    if (sparse_) return sparse_source(*sparse_)->read(to, count);
     quiet_until_ = Clock::now() + std::chrono::milliseconds(250);
     int64_t done = 0;
     while (done < count && current_ < parts_.size()) {
@@ -130,42 +164,74 @@ class FileRows final : public RowSource {
     std::shared_ptr<OpenFile> file;
   };
 
-  void add(const fs::path& path) {
+  void add(const fs::path& path, bool alone) {
     const auto file = std::make_shared<OpenFile>(path, options_, job_, names_);
     const RowSource& reader = *file->reader;
     const FileStatus& status = file->source.status();
     const bool regular = S_ISREG(status.st_mode);
-    if (parts_.size() < slots_.size()) slots_.at(parts_.size()) = {parts_.size(), file};
+    const Matrix* sparse = reader.sparse_rows();
+    if (sparse != nullptr) keep_sparse(*sparse, alone);
+    if (sparse == nullptr && parts_.size() < slots_.size())
+      slots_.at(parts_.size()) = {parts_.size(), file};
     parts_.push_back({.path = path,
                       .status = status,
                       .type = reader.type(),
                       .columns = reader.columns(),
                       .named = reader.names() != nullptr,
-                      .rows = reader.rows(),
-                      .pinned = regular && path != "-" ? nullptr : file});
+                      .sparse = sparse != nullptr,
+                      .open_width = sparse != nullptr && sparse->view().open_width,
+                      .rows = sparse != nullptr ? sparse->rows() : reader.rows(),
+                      .pinned = sparse != nullptr || (regular && path != "-") ? nullptr : file});
     if (!regular) total_bytes_.reset();
     if (total_bytes_) *total_bytes_ += static_cast<double>(status.st_size);
+  }
+
+  void keep_sparse(const Matrix& rows, bool alone) {
+    if (alone) {
+      sparse_ = rows;
+      return;
+    }
+    if (!joined_) joined_.emplace(rows.type(), job_);
+    joined_->append(rows);
+  }
+
+  /// An empty file goes with either kind.
+  void check_kinds() {
+    const auto sparse = std::ranges::find(parts_, true, &Part::sparse);
+    if (sparse == parts_.end()) return;
+    for (Part& part : parts_) {
+      if (part.sparse) continue;
+      if (!part.is_empty()) {
+        throw InputError(fmt::format(
+            "{}: its rows are sparse, but those of {} are dense: give files of one kind",
+            input_name(sparse->path), input_name(part.path)));
+      }
+      part.rows = 0;
+      part.open_width = true;
+    }
+  }
+
+  void settle_sparse() {
+    if (joined_) {
+      sparse_ = joined_->finish(*rows_, columns_, std::ranges::all_of(parts_, &Part::open_width));
+    }
+    type_ = sparse_->type();
+    rows_.reset();
   }
 
   void settle_shape() {
     auto model = std::ranges::find(parts_, false, &Part::is_empty);
     if (model == parts_.end()) model = std::ranges::max_element(parts_, {}, &Part::columns);
+    // Rows of open width take that of the others.
+    for (auto part = model; part != parts_.end() && model->open_width; ++part) {
+      if (!part->is_empty() && (!part->open_width || part->columns > model->columns)) model = part;
+    }
     type_ = model->type;
     columns_ = model->columns;
     named_ = model->named;
     for (const Part& part : parts_) {
       if (part.is_empty()) continue;
-      if (part.columns != columns_) {
-        throw InputError(fmt::format("{}: its rows have {} values, but those of {} have {}",
-                                     input_name(part.path), part.columns, input_name(model->path),
-                                     columns_));
-      }
-      if (part.named != named_) {
-        throw InputError(fmt::format(
-            "{}: its rows have names, but those of {} have none: give names in every file or in "
-            "none",
-            input_name((named_ ? *model : part).path), input_name((named_ ? part : *model).path)));
-      }
+      check_alike(part, *model);
       type_ = common_type(type_, part.type);
     }
     if (!std::ranges::all_of(parts_, [](const Part& part) { return part.rows.has_value(); }))
@@ -232,6 +298,8 @@ class FileRows final : public RowSource {
   bool named_ = false;
   std::optional<int64_t> rows_;
   std::optional<double> total_bytes_ = 0;
+  std::optional<Matrix> sparse_;        ///< all the rows, if they are sparse
+  std::optional<SparseArrays> joined_;  ///< those of several files, while they are read
 
   mutable std::mutex mutex_;  ///< for the slots, and for the starts while they grow
   mutable std::array<Slot, 32> slots_;
@@ -251,6 +319,7 @@ std::unique_ptr<RowSource> open_rows(std::span<const std::filesystem::path> path
   if (paths.empty()) throw InputError("there are no files to read");
   if (std::ranges::count(paths, "-") > 1) throw InputError("standard input can be read only once");
   if (options.text_type) io::check_text_type(*options.text_type);
+  io::check_columns(options.columns);
   return std::make_unique<io::FileRows>(paths, options);
 }
 

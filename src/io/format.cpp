@@ -23,6 +23,9 @@ constexpr auto formats = std::to_array<Format>({{"npy", Family::npy},
                                                 {"i8bin", Family::bin, ElementType::int8},
                                                 {"ibin", Family::bin, ElementType::int32},
                                                 {"safetensors", Family::safetensors},
+                                                {"npz", Family::npz},
+                                                {"mtx", Family::mtx},
+                                                {"libsvm", Family::libsvm},
                                                 {"word2vec", Family::word2vec},
                                                 {"glove", Family::glove},
                                                 {"csv", Family::csv}});
@@ -49,21 +52,28 @@ Format parse_format(std::string_view name) {
 
 std::optional<Format> format_by_suffix(std::string_view suffix) {
   if (suffix == "tsv") suffix = "csv";
+  if (suffix == "mm") suffix = "mtx";
+  if (suffix == "svm" || suffix == "svmlight") suffix = "libsvm";
   if (suffix == "gt") suffix = "ibin";
   const auto* found = std::ranges::find(formats, suffix, &Format::name);
   return found != formats.end() ? std::optional(*found) : std::nullopt;
 }
 
 bool is_foreign(std::string_view suffix) {
-  return is_one_of(
-      suffix, {"arrow", "bz2", "feather", "h5", "hdf5", "json", "jsonl", "mat", "mtx", "ndjson",
-               "npz", "parquet", "pkl", "pt", "tar", "xls", "xlsx", "xz", "zip"});
+  return is_one_of(suffix, {"arrow", "bz2", "feather", "h5", "hdf5", "json", "jsonl", "mat",
+                            "ndjson", "parquet", "pkl", "pt", "tar", "xls", "xlsx", "xz", "zip"});
 }
 
 void check_text_type(ElementType type) {
   if (type == ElementType::float32 || type == ElementType::float64) return;
   throw InputError(
       fmt::format("text cannot be read as {}: use float32 or float64", to_string(type)));
+}
+
+void check_columns(std::int64_t columns) {
+  if (columns >= 0 && columns <= max_sparse_columns) return;
+  throw InputError(fmt::format("columns is {}: give 1 to {}, or 0 for as many as the files have",
+                               columns, max_sparse_columns));
 }
 
 std::string suffix_of(const std::filesystem::path& path) {

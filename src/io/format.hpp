@@ -12,7 +12,19 @@
 
 namespace ilk::io {
 
-enum class Family : std::uint8_t { npy, vecs, bin, safetensors, word2vec, glove, csv };
+/// Those from word2vec on may be text.
+enum class Family : std::uint8_t {
+  npy,
+  vecs,
+  bin,
+  safetensors,
+  npz,
+  word2vec,
+  glove,
+  mtx,
+  libsvm,
+  csv
+};
 
 struct Format {
   std::string_view name;
@@ -30,6 +42,8 @@ bool is_foreign(std::string_view suffix);
 
 /// Throws unless text can be read as this type.
 void check_text_type(ElementType type);
+/// Throws unless `LoadOptions::columns` can be this.
+void check_columns(std::int64_t columns);
 
 /// The last suffix in lower case, without its dot.
 std::string suffix_of(const std::filesystem::path& path);

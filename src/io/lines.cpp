@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ilk/error.hpp"
 #include "ilk/matrix.hpp"
@@ -71,6 +72,21 @@ std::optional<std::string_view> Lines::next() {
   after_return_ = ending != npos && text[ending] == '\r';
   source_.skip(ending == npos ? text.size() : ending + 1);
   return text.substr(0, ending);
+}
+
+std::string_view Lines::next_block(size_t bytes) {
+  if (std::exchange(after_return_, false) && source_.peek(1).starts_with('\n')) source_.skip(1);
+  const std::string_view text = source_.peek(bytes).substr(0, bytes);
+  if (text.empty()) return {};
+  const size_t ending = text.find_last_of("\r\n");
+  if (ending == npos) {
+    const std::string_view line = *next();
+    --number_;
+    return line;
+  }
+  after_return_ = text[ending] == '\r';
+  source_.skip(ending + 1);
+  return text.substr(0, ending + 1);
 }
 
 void Lines::refuse(int64_t line, std::string_view problem) const {

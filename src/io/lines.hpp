@@ -27,6 +27,12 @@ class Lines {
   /// Of the line that `next` gave last, from 1.
   [[nodiscard]] int64_t number() const { return number_; }
 
+  /// Whole lines with their endings, of up to `bytes` in all, or else one longer line without its
+  /// ending. Empty at the end. Valid until the next call, before which the caller must `count`
+  /// them.
+  std::string_view next_block(size_t bytes);
+  void count(int64_t lines) { number_ += lines; }
+
   [[nodiscard]] Job& job() const { return source_.job(); }
   /// Throws the `InputError` that reads `name:line: problem`.
   [[noreturn]] void refuse(int64_t line, std::string_view problem) const;

@@ -1,11 +1,12 @@
 // NumPy's npy: a magic, a version, a Python dict that describes the array, and then its bytes.
+#include "io/npy.hpp"
+
 #include <fmt/format.h>
 
 #include <cstring>
 #include <vector>
 
 #include "core/elements.hpp"
-#include "io/array.hpp"
 #include "io/cells.hpp"
 #include "io/reader.hpp"
 
@@ -13,12 +14,6 @@ namespace ilk::io {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
-
-struct NpyHeader {
-  Stored stored;
-  bool fortran_order;
-  std::vector<int64_t> shape;
-};
 
 std::string read_dict(Source& source) {
   if (!source.peek(npy_magic.size()).starts_with(npy_magic)) {
@@ -85,6 +80,8 @@ std::vector<int64_t> parse_shape(std::string_view tuple, const Source& source) {
   return shape;
 }
 
+}  // namespace
+
 NpyHeader read_npy_header(Source& source) {
   const std::string dict = read_dict(source);
   const Stored stored = parse_type(value_of("descr", dict, source), source);
@@ -97,7 +94,17 @@ NpyHeader read_npy_header(Source& source) {
           .shape = parse_shape(value_of("shape", dict, source), source)};
 }
 
-}  // namespace
+std::string read_npy_word(Source& source) {
+  const std::string dict = read_dict(source);
+  constexpr size_t longest = 256;
+  const std::string_view descr = value_of("descr", dict, source);
+  std::string word(source.peek(longest).substr(0, longest));
+  if (descr.substr(0, 3).find_first_of("SU") == npos || word.size() == longest) {
+    source.refuse("the array is not a short string");
+  }
+  std::erase(word, '\0');  // padding, and the upper bytes of UTF-32
+  return word;
+}
 
 IntegerArray read_integers(Source& source) {
   NpyHeader header = read_npy_header(source);

@@ -29,10 +29,13 @@ std::string input_name(const std::filesystem::path& path) {
 }
 
 Source::Source(const std::filesystem::path& path, Job& job)
-    : name_(input_name(path)), job_(job), file_(open_input(path), name_, job) {
-  if (file_.is_regular()) position_ = lseek(file_.number(), 0, SEEK_CUR);
+    : name_(input_name(path)), job_(job), file_(std::in_place, open_input(path), name_, job) {
+  if (file_->is_regular()) position_ = lseek(file_->number(), 0, SEEK_CUR);
   if (position_ < 0) refuse_file(name_, "seek");
 }
+
+Source::Source(std::string name, Job& job, std::function<size_t(std::span<char>)> feed)
+    : name_(std::move(name)), job_(job), feed_(std::move(feed)) {}
 
 void Source::unpack() {
   decoder_ = decoder_for(peek(4));
@@ -45,7 +48,8 @@ void Source::unpack() {
 
 size_t Source::read_file(std::span<char> to) {
   // A terminal reports its end only once.
-  const size_t count = ended_ ? 0 : file_.read_some(to);
+  if (ended_) return 0;
+  const size_t count = file_ ? file_->read_some(to) : feed_(to);
   position_ += static_cast<int64_t>(count);
   ended_ = count == 0;
   return count;
@@ -104,12 +108,12 @@ int64_t Source::discard(int64_t count) {
 }
 
 std::optional<int64_t> Source::bytes_left() const {
-  if (decoder_ || !file_.is_regular()) return {};
-  return std::max<int64_t>(file_.status().st_size - position_, 0) + std::ssize(ahead_);
+  if (decoder_ || !file_ || !file_->is_regular()) return {};
+  return std::max<int64_t>(file_->status().st_size - position_, 0) + std::ssize(ahead_);
 }
 
 void Source::read_at(std::span<char> to, int64_t offset) const {
-  if (file_.read_at(to, offset) < to.size()) refuse("the file shrank while it was being read");
+  if (file_->read_at(to, offset) < to.size()) refuse("the file shrank while it was being read");
 }
 
 void Source::refuse(std::string_view problem) const {

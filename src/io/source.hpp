@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,6 +22,8 @@ class Source {
  public:
   /// Opens `path`, or standard input for `-`.
   Source(const std::filesystem::path& path, Job& job);
+  /// A stream with no file of its own. `feed` gives some bytes, and none only at the end.
+  Source(std::string name, Job& job, std::function<size_t(std::span<char>)> feed);
 
   /// From here on gives the unpacked bytes, if what follows is gzip or zstd.
   void unpack();
@@ -43,7 +46,10 @@ class Source {
   /// Where `bytes_left` is known: fills `to` without moving. Any thread may call it.
   void read_at(std::span<char> to, int64_t offset) const;
 
-  [[nodiscard]] const FileStatus& status() const { return file_.status(); }
+  /// These two are only for a source that was opened by its path.
+  [[nodiscard]] const FileStatus& status() const { return file_->status(); }
+  [[nodiscard]] int descriptor() const { return file_->number(); }
+
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] Job& job() const { return job_; }
   /// Throws the `InputError` that reads `name: problem`.
@@ -56,7 +62,8 @@ class Source {
 
   std::string name_;
   Job& job_;
-  Descriptor file_;
+  std::optional<Descriptor> file_;
+  std::function<size_t(std::span<char>)> feed_;
   int64_t position_ = 0;  ///< of the descriptor
   bool ended_ = false;
   std::unique_ptr<Decoder> decoder_;

@@ -27,7 +27,6 @@ class Spill final : public RowSource {
   int64_t next_ = 0;
   Resources silent_;
   Job job_{silent_};
-  std::string folder_;
   mutable Descriptor file_;
 };
 

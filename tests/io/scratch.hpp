@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "core/elements.hpp"
+#include "core/csr.hpp"
 #include "ilk/io.hpp"
 
 namespace ilk {
@@ -23,6 +23,11 @@ using Rows = std::vector<std::vector<float>>;
 using Words = std::vector<std::string>;
 
 inline Rows rows_of(const Matrix& matrix) {
+  if (matrix.is_sparse()) {
+    const Resources resources;
+    Job job(resources);
+    return rows_of(to_dense(RowSet(matrix), matrix.columns(), job));
+  }
   Rows rows(matrix.rows(), std::vector<float>(matrix.columns()));
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     convert(rows[row].data(), ElementType::float32, matrix.view().row(row), matrix.type(),

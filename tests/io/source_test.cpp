@@ -89,7 +89,7 @@ TEST_F(Source, OtherFormatsSayWhereToTurn) {
   EXPECT_THAT(refusal("a.H5", "x"), HasSubstr("HDF5 is read by the Python package"));
   EXPECT_THAT(refusal("a.npy", "\x89HDF\r\n\x1a\n"), HasSubstr("HDF5 is read by"));
   EXPECT_THAT(refusal("a.bin", bytes_in<int>({793712314, 12})), HasSubstr("fastText model"));
-  EXPECT_THAT(refusal("a.npz", "PK"), HasSubstr("does not read .npz"));
+  EXPECT_THAT(refusal("a.xlsx", "PK\3\4"), HasSubstr("does not read .xlsx"));
 }
 
 TEST_F(Source, AMissingFileOrAFolderIsAFileError) {

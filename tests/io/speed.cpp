@@ -63,6 +63,32 @@ void time_reading(const Shape& shape, const fs::path& file) {
   });
 }
 
+/// Rows of 20 entries at random among 100,000 columns. `by_column` lists them as SuiteSparse does.
+void time_sparse(std::string_view name, const fs::path& file, const char* number,
+                 bool by_column = false) {
+  constexpr int size = 100'000;
+  constexpr int each = 20;
+  const bool libsvm = file.extension() == ".svm";
+  std::mt19937 random(0);
+  std::normal_distribution<double> normal;
+  std::string text =
+      libsvm ? ""
+             : fmt::format("%%MatrixMarket matrix coordinate {0} general\n{1} {1} {2}\n",
+                           *number == '\0' ? "pattern" : "real", size, size * each);
+  for (int line = 1; line <= size; ++line) {
+    if (libsvm) text += "\n+1";
+    for (int at = 0; at < each; ++at) {
+      const int other = 1 + (at * (size / each)) + static_cast<int>(random() % (size / each));
+      const std::string value = fmt::format(fmt::runtime(number), normal(random));
+      text += libsvm ? fmt::format(" {}:{}", other, value)
+                     : fmt::format("{} {} {}\n", by_column ? other : line, by_column ? line : other,
+                                   value);
+    }
+  }
+  std::ofstream(file) << text;
+  report(name, file, [&] { ilk::load(file, {.resources = {.threads = 1}}); });
+}
+
 void time_writing(const fs::path& file, bool named) {
   constexpr int queries = 10'000;
   constexpr int k = 100;
@@ -104,6 +130,12 @@ int main() {
            {"GloVe", "{:.5g}", " ", "word{} "}}) {
     time_reading(shape, folder / "ilk-bench.txt");
   }
+  time_sparse("Matrix Market by row, 17 digits", folder / "ilk-bench.mtx", "{}");
+  time_sparse("Matrix Market by column, 17 digits", folder / "ilk-bench.mtx", "{}", true);
+  time_sparse("Matrix Market by column, 6 decimals", folder / "ilk-bench.mtx", "{:.6f}", true);
+  time_sparse("Matrix Market by column, pattern", folder / "ilk-bench.mtx", "", true);
+  time_sparse("LIBSVM, 6 decimals", folder / "ilk-bench.svm", "{:.6f}");
+  time_sparse("LIBSVM, ones", folder / "ilk-bench.svm", "1");
   for (const char* suffix : {"tsv", "jsonl", "npy", "ivecs", "ibin"}) {
     time_writing(folder / fmt::format("ilk-bench.{}", suffix), false);
   }
