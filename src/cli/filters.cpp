@@ -10,7 +10,7 @@ io::Keys ListFiles::keys_of(Input& input) {
   const bool by_name = input.names() != nullptr && !by_number_;
   if (by_name) input.survey(job_);
   return io::Keys(by_name ? input.names() : nullptr, [&input](int64_t row) {
-    return row >= 0 && row < input.rows().value_or(row + 1);
+    return row >= 0 && row < input.known_rows().value_or(row + 1);
   });
 }
 

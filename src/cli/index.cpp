@@ -69,8 +69,9 @@ std::string build(Request& request, Console& /*console*/) {
   options.metric = request.metric.value_or(options.metric);
   if (ids) options.ids = *ids;
   const int64_t count = write_index(items, request.index, options, inputs);
-  return fmt::format("indexed {} x {} {} items for {}", count, items.columns(),
-                     to_string(items.type()), to_string(options.metric));
+  return fmt::format("indexed {} x {} {}{} items for {}", count, items.columns(),
+                     items.is_sparse() ? "sparse " : "", to_string(items.type()),
+                     to_string(options.metric));
 }
 
 /// Waits for other programs that are changing the index, so that no change is lost.
@@ -142,9 +143,10 @@ std::string verify(Request& request, Console& /*console*/) {
 void print_info(const fs::path& path) {
   const Index index = Index::load(path, signals_only({.device = Device::cpu()}));
   const auto names = index.names();
-  print(fmt::format("items: {}\ndimensions: {}\ntype: {}\nmetric: {}\nnames: {}\n", index.size(),
-                    index.dimensions(), to_string(index.type()), to_string(index.metric()),
-                    names ? "yes" : "no"));
+  print(fmt::format("items: {}\ndimensions: {}\ntype: {}\nmetric: {}\nnames: {}\nsparse: {}\n",
+                    index.size(), index.dimensions(), to_string(index.type()),
+                    to_string(index.metric()), names ? "yes" : "no",
+                    index.is_sparse() ? "yes" : "no"));
 }
 
 Argument required(Argument argument) {

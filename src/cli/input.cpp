@@ -23,7 +23,7 @@ void add_reading_arguments(std::vector<Argument>& arguments, LoadOptions& option
     };
   };
   std::vector<Argument> reading{
-      {"format", "FORMAT", "npy, fvecs, fbin, word2vec, glove, csv... (default: by suffix)",
+      {"format", "FORMAT", "npy, fvecs, csv, glove, mtx, libsvm, npz... (default: by suffix)",
        [&](Text text) {
          io::parse_format(text);
          options.format = text;
@@ -33,13 +33,19 @@ void add_reading_arguments(std::vector<Argument>& arguments, LoadOptions& option
       {"id-column", "COLUMN", "The CSV column that names the rows: its name, or its number from 0",
        [&](Text text) { options.id_column = text; }},
       {"tensor", "NAME", "The tensor of a safetensors file (default: its only matrix)",
-       [&](Text text) { options.tensor = text; }}};
+       [&](Text text) { options.tensor = text; }},
+      {"columns", "N", "The width of LIBSVM rows (default: the largest feature + 1)",
+       [&](Text text) {
+         options.columns = parse_integer<int64_t>(text);
+         io::check_columns(options.columns);
+       }}};
   if (role.empty()) {
-    reading.push_back(
-        {"text-type", "TYPE", "float32 (default) or float64, for numbers in text", [&](Text text) {
-           options.text_type = parse_element_type(text);
-           io::check_text_type(*options.text_type);
-         }});
+    reading.push_back({"text-type", "TYPE",
+                       "For text: float32, or float64 (default for mtx and libsvm)",
+                       [&](Text text) {
+                         options.text_type = parse_element_type(text);
+                         io::check_text_type(*options.text_type);
+                       }});
   }
   for (Argument& argument : reading) {
     argument.names = prefix + argument.names;
@@ -53,6 +59,7 @@ LoadOptions with_defaults(LoadOptions own, const LoadOptions& shared) {
   if (!own.header) own.header = shared.header;
   if (own.id_column.empty()) own.id_column = shared.id_column;
   if (own.tensor.empty()) own.tensor = shared.tensor;
+  if (own.columns == 0) own.columns = shared.columns;
   own.text_type = shared.text_type;
   own.resources = shared.resources;
   return own;
@@ -64,7 +71,9 @@ std::string describe(std::span<const fs::path> paths) {
 }
 
 Input::Input(std::span<const fs::path> paths, const LoadOptions& options)
-    : files_(open_rows(paths, options)) {}
+    : files_(open_rows(paths, options)) {
+  stop_if_signalled();  // as in `read`, since sparse rows have all been read by now
+}
 
 int64_t Input::read(void* to, int64_t count) {
   const int64_t found = files_->read(to, count);
@@ -81,7 +90,7 @@ int64_t Input::read(void* to, int64_t count) {
 }
 
 void Input::survey(Job& job) {
-  if (rows()) return;
+  if (known_rows()) return;
   spill_.emplace(type(), columns(), job.resources());
   const Matrix piece(ceil_div(int64_t{1} << 17, std::max<int64_t>(columns(), 1)), columns(),
                      type());

@@ -31,6 +31,7 @@ class Input final : public RowSource {
 
   [[nodiscard]] ElementType type() const override { return files_->type(); }
   [[nodiscard]] int64_t columns() const override { return files_->columns(); }
+  [[nodiscard]] const Matrix* sparse_rows() const override { return files_->sparse_rows(); }
   int64_t read(void* to, int64_t count) override;
   [[nodiscard]] std::optional<double> share_read() const override { return files_->share_read(); }
   void cancel() override { files_->cancel(); }
@@ -41,13 +42,18 @@ class Input final : public RowSource {
   [[nodiscard]] const Names* names() const override { return files_->names(); }
   [[nodiscard]] std::string locate(int64_t row) const override { return files_->locate(row); }
 
+  [[nodiscard]] bool is_sparse() const { return sparse_rows() != nullptr; }
   /// Learns the number of rows and all names now. Rows that stream then wait in a temporary file.
   void survey(Job& job);
+  /// The number of rows, unless they stream.
+  [[nodiscard]] std::optional<int64_t> known_rows() const {
+    return is_sparse() ? sparse_rows()->rows() : rows();
+  }
   /// The number of rows, once they have been read.
-  [[nodiscard]] int64_t count() const { return rows().value_or(streamed_); }
+  [[nodiscard]] int64_t count() const { return known_rows().value_or(streamed_); }
 
   /// Call it before the reading starts, to use `names_so_far`.
-  void follow_names() { following_ = names() != nullptr && !rows(); }
+  void follow_names() { following_ = names() != nullptr && !known_rows(); }
   /// Unlike `names`, safe while another thread reads on.
   const Names* names_so_far();
 

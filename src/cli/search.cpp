@@ -111,12 +111,17 @@ struct Tally {
 };
 
 std::string summary(const Tally& tally, Metric metric, const Sides& sides) {
+  const bool sparse_items = sides.index ? sides.index->is_sparse() : sides.items->is_sparse();
+  const bool sparse_queries = sides.queries ? sides.queries->is_sparse() : sparse_items;
   return fmt::format(
-      "{} by {} for {} among {} x {} items",
+      "{} by {} for {} among {} x {} {}items",
       tally.k < 0 ? counted(tally.pairs, "pair", "pairs") : fmt::format("top {}", tally.k),
-      to_string(metric), counted(tally.queries, "query", "queries"),
+      to_string(metric),
+      sparse_queries ? counted(tally.queries, "sparse query", "sparse queries")
+                     : counted(tally.queries, "query", "queries"),
       sides.index ? sides.index->size() : sides.items->count(),
-      sides.index ? sides.index->dimensions() : sides.items->columns());
+      sides.index ? sides.index->dimensions() : sides.items->columns(),
+      sparse_items ? "sparse " : "");
 }
 
 void run_search(Request request) {
@@ -235,8 +240,8 @@ Command search_command() {
   return {.name = "search",
           .help = "Find each query's k best items, or all within a threshold, exactly",
           .note =
-              "--format, --header, --no-header, --id-column and --tensor apply to both inputs.\n"
-              "For one alone, write --items-format, --queries-no-header and so on.",
+              "--format, --header, --no-header, --id-column, --tensor and --columns apply to both\n"
+              "inputs. For one alone, write --items-format, --queries-no-header and so on.",
           .example = "ilk search items.npy queries.csv -k 5 --metric cosine -o top.tsv",
           .arguments = arguments_of(*request),
           .check = [request] { check_request(*request); },

@@ -21,7 +21,7 @@ def test_an_index_answers_as_its_items_do_by_its_own_metric(ilk):
     )
     assert "is for l2, not ip" in ilk("search items.ilk --metric ip", status=1).stderr
     assert ilk("index info items.ilk").stdout == (
-        "items: 4\ndimensions: 2\ntype: float32\nmetric: l2\nnames: no\n"
+        "items: 4\ndimensions: 2\ntype: float32\nmetric: l2\nnames: no\nsparse: no\n"
     )
 
 

@@ -1,7 +1,9 @@
 // Sparse files: Matrix Market, LIBSVM, their joining and their memory. tests/cli has SciPy's npz.
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <map>
@@ -282,6 +284,23 @@ TEST_F(Sparse, ATemporaryFileIsUsedOnlyPastTheLimitAndMayFail) {
               testing::ThrowsMessage<FileError>(HasSubstr("cannot grow to")));
   ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
   static_cast<void>(std::signal(SIGXFSZ, handler));
+}
+
+TEST_F(Sparse, TheProgressCallbackCancelsTheReading) {
+  for (const std::string& start : {general("9 9 999999\n") + repeated("1 1 1\n", 20'000),
+                                   repeated("1 1:1\n", 20'000), std::string("PK\3\4 and so on")}) {
+    // The pipe stays open, so only the callback can end the wait for the rest.
+    std::array<int, 2> ends{};
+    ASSERT_EQ(pipe(ends.data()), 0);
+    ASSERT_GE(fcntl(ends[1], F_SETPIPE_SZ, 1 << 18), std::ssize(start));
+    ASSERT_EQ(::write(ends[1], start.data(), start.size()), std::ssize(start));
+    const auto progress = [&](const Progress& now) {
+      if (now.step == "reading" && now.done == static_cast<double>(start.size())) throw Cancelled();
+    };
+    EXPECT_THROW(load(fmt::format("/dev/fd/{}", ends[0]), {.resources = {.progress = progress}}),
+                 Cancelled);
+    for (const int end : ends) close(end);
+  }
 }
 
 TEST_F(Sparse, RealFilesAreRead) {
