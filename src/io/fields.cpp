@@ -34,7 +34,7 @@ std::optional<T> parse_fortran(std::string_view field) {
     return {};
   }
   std::array<char, longest + 2> plain;
-  char* end = std::copy_n(field.data(), mantissa, plain.data());
+  char* end = std::copy_n(field.begin(), mantissa, plain.data());
   *end++ = 'e';
   *end++ = sign == '-' ? '-' : '+';
   end = std::copy(field.begin() + digits, field.end(), end);

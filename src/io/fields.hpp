@@ -30,7 +30,7 @@ class Fields {
     while (!more()) {
       while (at_ != end_ && *at_ != '\n' && *at_ != '\r') ++at_;
       if (at_ == end_) return false;
-      if (*at_++ == '\r' && at_ != end_ && *at_ == '\n') ++at_;
+      at_ += std::string_view(at_, end_).starts_with("\r\n") ? 2 : 1;
       ++endings_;
     }
     return true;

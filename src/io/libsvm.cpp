@@ -27,7 +27,7 @@ std::string_view take_label(Fields& fields) {
   std::string_view label;
   for (std::string_view field = first; field.find(':') == npos; field = fields.peek()) {
     fields.skip(field.size());
-    label = {first.data(), field.data() + field.size()};
+    label = {first.begin(), field.end()};
     if (!field.ends_with(',') || !fields.more()) break;
   }
   return label;

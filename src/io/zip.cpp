@@ -37,7 +37,7 @@ zip_source_t* file_source(const Source& source, zip_error_t* error) {
   }
   zip_source_t* bytes = zip_source_filep_create(file, source.offset(), *source.bytes_left(), error);
   if (bytes == nullptr) static_cast<void>(std::fclose(file));
-  return bytes;
+  return bytes;  // NOLINT(clang-analyzer-unix.Stream): libzip now owns the stream
 }
 
 zip_source_t* copied_source(Source& source, Store& copy, zip_error_t* error) {
