@@ -33,7 +33,8 @@ std::size_t parse_bytes(std::string_view text);
 std::string format_bytes(std::size_t bytes);
 
 struct Progress {
-  std::string_view step;  ///< "reading", "indexing", "searching", "checking" or "writing"
+  /// "reading", "indexing", "searching", "multiplying", "checking" or "writing"
+  std::string_view step;
   double done = 0;
   double total = 0;  ///< in the unit of `done`; 0 where it is unknown
 };

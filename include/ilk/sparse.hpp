@@ -25,6 +25,8 @@ struct SparseOptions {
   SparseFormat format = SparseFormat::hybrid;
   /// Whether rows with like patterns share a panel, rather than neighbouring rows.
   bool reorder = true;
+  /// With `false` it borrows sparse rows, which must outlive it and stay unchanged.
+  bool copy = true;
   /// For building, and for each call that names no resources of its own.
   Resources resources{};
 };
@@ -32,7 +34,7 @@ struct SparseOptions {
 /// Copies share one matrix, which never changes. Any number of threads may multiply at once.
 class SparseMatrix {
  public:
-  /// Copies sparse rows, or the non-zeros of dense ones.
+  /// Takes sparse rows, or the non-zeros of dense ones.
   explicit SparseMatrix(const MatrixView& rows, const SparseOptions& options = {});
 
   /// This matrix times `dense`, which has `columns()` rows. A vector is one column.

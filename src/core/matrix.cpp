@@ -18,6 +18,8 @@ namespace {
 constexpr auto type_names = std::to_array<std::string_view>(
     {"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int32"});
 
+}  // namespace
+
 size_t matrix_bytes(int64_t rows, int64_t columns, ElementType type) {
   int64_t count = 0;
   if (rows < 0 || columns < 0 || __builtin_mul_overflow(rows, columns, &count) ||
@@ -26,8 +28,6 @@ size_t matrix_bytes(int64_t rows, int64_t columns, ElementType type) {
   }
   return static_cast<size_t>(count) * size_of(type);
 }
-
-}  // namespace
 
 ElementType parse_element_type(std::string_view text) {
   const auto* found = std::ranges::find(type_names, ascii_lower(text));

@@ -1,88 +1,143 @@
-// Packs rows into panels.
+// Packs rows into cells.
 #include "sparse/panels.hpp"
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <numeric>
+#include <utility>
 
 #include "core/csr.hpp"
 
 namespace ilk::sparse {
 namespace {
 
-/// Calls `visit(column, pattern, entries)` for the columns of a panel in rising order. `entries[i]`
-/// is the place of row i's entry, if the pattern has that row.
-template <class Visit>
-void for_each_column(const MatrixView& rows, std::span<const std::int32_t> members, Visit visit) {
-  std::array<int64_t, max_panel_height> at{};
-  std::array<int64_t, max_panel_height> end{};
-  for (size_t i = 0; i < members.size() && members[i] >= 0; ++i) {
-    at[i] = rows.offsets[members[i]];
-    end[i] = rows.offsets[members[i] + 1];
+/// Returns `use` of `height` as a constant.
+template <int Most = max_panel_height, class Use>
+int64_t with_height(size_t height, Use use) {
+  if constexpr (Most > 1) {
+    if (height < Most) return with_height<Most - 1>(height, use);
   }
-  const auto head = [&](size_t i) { return at[i] < end[i] ? rows.indices[at[i]] : INT32_MAX; };
-  for (;;) {
-    std::int32_t column = INT32_MAX;
-    for (size_t i = 0; i < members.size(); ++i) column = std::min(column, head(i));
-    if (column == INT32_MAX) return;
-    unsigned pattern = 0;
-    for (size_t i = 0; i < members.size(); ++i) pattern |= (head(i) == column ? 1U : 0U) << i;
-    visit(column, pattern, at);
-    for (size_t i = 0; i < members.size(); ++i) at[i] += (pattern >> i) & 1;
-  }
+  return use(std::integral_constant<int, Most>());
 }
 
 }  // namespace
 
+// Which row comes next is a coin toss, so neither loop branches on it.
+template <int Height, class T>
+int64_t CellPacker::pack_as(const Stretch* members, std::int32_t* lengths, std::int32_t* columns,
+                            T* values) {
+  constexpr int patterns = 1 << Height;
+  static constexpr std::int32_t beyond = INT32_MAX;
+  std::array<const std::int32_t*, Height> at{};
+  std::array<const std::int32_t*, Height> end{};
+  size_t entries = 0;
+  for (int i = 0; i < Height; ++i) {
+    at[i] = rows_.indices + members[i].first;
+    end[i] = at[i] + members[i].count;
+    entries += members[i].count;
+  }
+  if (merged_.size() < entries) merged_.resize(entries);
+  std::array<std::int32_t, patterns> counts{};
+  Merged* last = merged_.data();
+  for (;; ++last) {
+    std::array<std::int32_t, Height> heads{};
+    std::int32_t column = beyond;
+    for (int i = 0; i < Height; ++i) {
+      const std::int32_t* const places[] = {&beyond, at[i]};
+      heads[i] = *places[at[i] < end[i] ? 1 : 0];
+      column = std::min(column, heads[i]);
+    }
+    if (column == beyond) break;
+    unsigned pattern = 0;
+    for (int i = 0; i < Height; ++i) {
+      const auto has = static_cast<unsigned>(heads[i] == column);
+      pattern |= has << i;
+      at[i] += has;
+    }
+    *last = {column, pattern};
+    ++counts[pattern];
+  }
+
+  std::array<std::int32_t*, patterns> next_column{};
+  std::array<T*, patterns> next_value{};
+  for (unsigned pattern = 1; pattern < patterns; ++pattern) {
+    lengths[pattern - 1] = counts[pattern];
+    next_column[pattern] = std::exchange(columns, columns + counts[pattern]);
+    next_value[pattern] = values;
+    for (int i = 0; i < Height; ++i) values += ((pattern >> i) & 1) * counts[pattern];
+  }
+  std::array<const T*, Height> from{};
+  for (int i = 0; i < Height; ++i) from[i] = static_cast<const T*>(rows_.data) + members[i].first;
+  T spare = 0;
+  for (const auto [column, pattern] : std::span(merged_.data(), last)) {
+    *next_column[pattern]++ = column;
+    T* place = next_value[pattern];
+    for (int i = 0; i < Height; ++i) {
+      const unsigned has = (pattern >> i) & 1;
+      T* const to[] = {&spare, place};
+      const T* const source[] = {&spare, from[i]};
+      *to[has] = *source[has];
+      place += has;
+      from[i] += has;
+    }
+    next_value[pattern] = place;
+  }
+  return last - merged_.data();
+}
+
+int64_t CellPacker::pack(std::span<const Stretch> members, std::int32_t* lengths,
+                         std::int32_t* columns, void* values) {
+  return with_height(members.size(), [&](auto height) {
+    return with_real(rows_.type, [&]<class T>(T) {
+      return pack_as<decltype(height)::value>(members.data(), lengths, columns,
+                                              static_cast<T*>(values));
+    });
+  });
+}
+
+Stretch take_below(Stretch& rest, const std::int32_t* indices, int64_t column) {
+  Stretch taken{.first = rest.first, .count = 0, .row = rest.row};
+  while (taken.count < rest.count && indices[rest.first + taken.count] < column) ++taken.count;
+  rest.first += taken.count;
+  rest.count -= taken.count;
+  return taken;
+}
+
 Panels pack_panels(const MatrixView& rows, const PanelShape& shape, Job& job) {
   Panels packed;
-  packed.height = shape.height;
-  packed.panels = ceil_div(rows.rows, shape.height);
+  const int height = packed.height = shape.height;
+  packed.panels = ceil_div(rows.rows, height);
   packed.bands = std::max<int64_t>(ceil_div(rows.columns, shape.band_columns), 1);
-  packed.rows.resize(rows.rows);
-  std::iota(packed.rows.begin(), packed.rows.end(), 0);
-  if (shape.reorder) packed.rows = group_rows(rows, shape.height, job);
-  packed.rows.resize(packed.panels * shape.height, -1);
-  const int patterns = packed.patterns();
-  const int64_t cells = packed.bands * packed.panels;
-  const auto members = [&](int64_t panel) {
-    return std::span(packed.rows).subspan(panel * shape.height, shape.height);
-  };
-  const auto run_of = [&](int64_t panel, int64_t column, unsigned pattern) {
-    return ((((column / shape.band_columns) * packed.panels) + panel) * patterns) + pattern - 1;
-  };
-  packed.run_starts.resize((cells * patterns) + 1);
-  for (int64_t panel = 0; panel < packed.panels; ++panel) {
-    for_each_column(rows, members(panel), [&](int64_t column, unsigned pattern, const auto&) {
-      ++packed.run_starts[run_of(panel, column, pattern) + 1];
-    });
+  std::vector<Stretch> rest(packed.panels * height, {.row = -1});
+  for (int64_t row = 0; row < rows.rows; ++row) rest[row] = whole_row(rows, row);
+  for (int64_t first = 0; first < rows.rows && shape.reorder;
+       first += most_grouped, job.advance()) {
+    group_stretches(std::span(rest).subspan(first, std::min(most_grouped, rows.rows - first)),
+                    rows.indices, height);
   }
-  std::vector<int64_t> next_value(packed.run_starts.size());
-  for (int64_t run = 0; run < cells * patterns; ++run) {
-    next_value[run + 1] =
-        next_value[run] +
-        (packed.run_starts[run + 1] * std::popcount(static_cast<unsigned>(run % patterns) + 1));
-    packed.run_starts[run + 1] += packed.run_starts[run];
-  }
-  for (int64_t cell = 0; cell <= cells; ++cell)
-    packed.value_starts.push_back(next_value[cell * patterns]);
-  std::vector<int64_t> next_column = packed.run_starts;
-  packed.columns.resize(packed.run_starts.back());
+  for (const Stretch& stretch : rest) packed.rows.push_back(stretch.row);
+
+  packed.run_starts = packed.value_starts = {0};
+  packed.columns.resize(rows.entries());
   packed.values = Matrix(1, rows.entries(), rows.type);
-  with_real(rows.type, [&]<class T>(T) {
-    T* values = static_cast<T*>(packed.values.data());
+  CellPacker packer(rows);
+  std::vector<Stretch> members(height);
+  std::vector<std::int32_t> lengths(packed.patterns());
+  for (int64_t band = 0; band < packed.bands; ++band) {
     for (int64_t panel = 0; panel < packed.panels; ++panel, job.advance()) {
-      for_each_column(rows, members(panel),
-                      [&](std::int32_t column, unsigned pattern, const auto& at) {
-                        const int64_t run = run_of(panel, column, pattern);
-                        packed.columns[next_column[run]++] = column;
-                        for (; pattern != 0; pattern &= pattern - 1)
-                          values[next_value[run]++] =
-                              static_cast<const T*>(rows.data)[at[std::countr_zero(pattern)]];
-                      });
+      const int64_t start = packed.value_starts.back();
+      packed.value_starts.push_back(start);
+      for (int i = 0; i < height; ++i) {
+        members[i] =
+            take_below(rest[(panel * height) + i], rows.indices, (band + 1) * shape.band_columns);
+        packed.value_starts.back() += members[i].count;
+      }
+      packer.pack(members, lengths.data(), packed.columns.data() + packed.run_starts.back(),
+                  static_cast<char*>(packed.values.data()) + (start * size_of(rows.type)));
+      for (const int64_t length : lengths)
+        packed.run_starts.push_back(packed.run_starts.back() + length);
     }
-  });
+  }
+  packed.columns.resize(packed.run_starts.back());
   return packed;
 }
 

@@ -1,0 +1,40 @@
+// The CPU's layout for products with matrices. Rows are cut into slabs, each of which one thread
+// multiplies. A slab is packed into cells where that pays, and otherwise stays compressed rows.
+#pragma once
+
+#include <vector>
+
+#include "ilk/sparse.hpp"
+#include "sparse/panels.hpp"
+
+namespace ilk::sparse {
+
+struct Slab {
+  /// Cells of one height, 1 to 3.
+  struct Tile {
+    int height;
+    int cells;
+  };
+
+  int64_t first = 0;  ///< places in the order of the rows
+  int64_t end = 0;
+  /// Band after band; none for compressed rows. Each band groups the rows afresh.
+  std::vector<Tile> tiles{};
+  /// For each cell its rows, and then the lengths of its runs. `~row` starts that row's sums.
+  std::vector<std::int32_t> heads{};
+  std::vector<std::int32_t> columns{};
+  std::vector<std::byte> values{};
+};
+
+struct Slabs {
+  static Slabs pack(const MatrixView& rows, SparseFormat format, bool reorder, Job& job);
+
+  [[nodiscard]] int64_t row_at(int64_t place) const { return order.empty() ? place : order[place]; }
+  [[nodiscard]] size_t bytes() const;
+
+  MatrixView rows;
+  std::vector<std::int32_t> order{};  ///< empty for the rows' own
+  std::vector<Slab> slabs{};
+};
+
+}  // namespace ilk::sparse

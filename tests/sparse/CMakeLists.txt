@@ -1,0 +1,1 @@
+ilk_add_test(sparse_tests product_test.cpp)
