@@ -1,6 +1,6 @@
 # The binding. A plain build also lays out an importable package in python/ilk of the build folder.
 nanobind_add_module(_core NB_STATIC NOMINSIZE arrays.cpp batches.cpp call.cpp csr.cpp ids.cpp
-                    index.cpp io.cpp module.cpp resources.cpp search.cpp)
+                    index.cpp io.cpp module.cpp resources.cpp search.cpp sparse.cpp)
 target_link_libraries(_core PRIVATE ilk)
 target_compile_options(_core PRIVATE -Wall -Wextra $<$<BOOL:${ILK_WERROR}>:-Werror>)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ilk)

@@ -77,5 +77,6 @@ void bind_io(nb::module_& module);
 void bind_ids(nb::module_& module);
 void bind_index(nb::module_& module);
 void bind_search(nb::module_& module);
+void bind_sparse(nb::module_& module);
 
 }  // namespace ilk::python

@@ -34,4 +34,5 @@ NB_MODULE(_core, module) {             // NOLINT(performance-unnecessary-value-p
   ilk::python::bind_ids(module);
   ilk::python::bind_index(module);
   ilk::python::bind_search(module);
+  ilk::python::bind_sparse(module);
 }

@@ -9,10 +9,12 @@ from ._index import Index, write_index
 from ._io import Source, load
 from ._io import open as open  # not in __all__, where it would hide the built-in
 from ._search import neighbors, range_neighbors, range_search, search
+from ._sparse import SparseMatrix
 
 __all__ = [
     "Index",
     "Source",
+    "SparseMatrix",
     "__version__",
     "info",
     "load",

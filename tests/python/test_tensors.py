@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference_scan import assert_same, reference_range, reference_search, reference_top
+from sparse_samples import assert_product, sample, scattered
 
 import ilk
 
@@ -95,6 +96,65 @@ def test_torch_filters_in_every_form(torch, device):
     assert index.search(queries[0], 2, allow=ids[0, :0])[1].tolist() == [-1, -1]
     with pytest.raises(ValueError, match="exclude: expected integer ids"):
         index.search(queries, exclude=ids.float())
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int64", "bool"])
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr", "bsc"])
+def test_torch_sparse_tensors_are_searched_as_their_dense_forms(torch, device, layout, dtype):
+    dense = torch.tensor(sample(30, 20) * 4, device=device).to(getattr(torch, dtype))
+    blocks = {"blocksize": (3, 4)} if layout[0] == "b" else {}
+    rows = dense.to_sparse(layout=getattr(torch, f"sparse_{layout}"), **blocks)
+    wanted = on_host(ilk.search(dense, dense, 5, "l2"))
+    for found in ilk.search(rows, rows, 5, "l2"), ilk.Index(dense, "l2").search(rows, 5):
+        assert {(str(part.device), part.layout) for part in found} == {(device, torch.strided)}
+        assert_same(on_host(found), wanted)
+    assert_same(on_host(ilk.neighbors(rows, 3)), on_host(ilk.neighbors(dense, 3)))
+    assert_same(on_host(ilk.range_neighbors(rows, 1)), on_host(ilk.range_neighbors(dense, 1)))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_torch_sparse_tensors_may_be_uncoalesced_vectors_or_need_gradients(torch):
+    values, places, dense = scattered(20, 12, 600)
+    rows = torch.sparse_coo_tensor(np.stack(places), values, dense.shape, requires_grad=True)
+    assert_same(ilk.search(rows, dense), ilk.search(dense, dense))
+    assert not rows.is_coalesced()
+    vector = torch.tensor(dense[0]).to_sparse()
+    assert_same(on_host(ilk.search(rows, vector)), ilk.search(dense, dense[0]))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_bad_torch_sparse_tensors_are_refused(torch):
+    unchecked = {"size": (2, 2), "check_invariants": False}
+    for rows, message in (
+        (torch.sparse_coo_tensor([[2], [0]], [1.0], **unchecked), "row 2"),
+        (torch.sparse_csr_tensor([0, 1, 1], [2**32], [1.0], **unchecked), "column 4294967296"),
+        (torch.sparse_csr_tensor([0, 1, 9], [0], [1.0], **unchecked), "offsets end at 9"),
+        (torch.sparse_csc_tensor([0, 9, 1], [0], [1.0], **unchecked), "offsets must rise"),
+        (torch.ones(2, 2, 2).to_sparse_csr(), "found shape"),
+        (torch.ones(2, 2).to_sparse(1), "dense axis"),
+        (torch.ones(2, 2, dtype=torch.complex64).to_sparse(), "real numbers"),
+    ):
+        with pytest.raises(ValueError, match=f"items: .*{message}"):
+            ilk.Index(rows)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_torch_operands_of_a_sparse_product_come_back_in_kind(torch, device):
+    dense, operand = sample(30, 48), torch.tensor(QUERIES, device=device)
+    matrix = ilk.SparseMatrix(torch.tensor(dense, device=device).to_sparse_csr())
+    for right in operand.T, operand[0], operand.T.bfloat16():
+        product = matrix @ right
+        assert str(product.device) == device
+        assert_product(product.cpu().numpy(), dense, right.float().cpu().numpy())
+    assert_product((operand @ matrix.T).cpu().numpy(), QUERIES, dense.T)
+    out = torch.empty(30, 90)
+    assert matrix.multiply(operand.T, out=out) is out
+    assert_product(out.numpy(), dense, QUERIES.T)
+    with pytest.raises(ValueError, match="requires a gradient"):
+        matrix @ operand.requires_grad_().T
+    with torch.no_grad():
+        assert_product((matrix @ operand.T).cpu().numpy(), dense, QUERIES.T)
 
 
 def test_torch_tensors_update_an_index(torch, device):

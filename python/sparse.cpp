@@ -1,0 +1,182 @@
+// Sparse matrices prepared for products. A small product takes a few microseconds, so plain NumPy
+// operands are read through the buffer protocol, and all their checks are made here.
+#include "ilk/sparse.hpp"
+
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string>
+
+#include "binding.hpp"
+#include "call.hpp"
+
+namespace ilk::python {
+namespace {
+
+/// A vector, which is viewed as one column, or a matrix.
+struct Dense {
+  MatrixView view;
+  bool is_vector = false;
+};
+
+/// The memory of a NumPy array, for as long as this lives.
+class Buffer {
+ public:
+  Buffer(nb::handle array, int flags)
+      : held_(PyObject_GetBuffer(array.ptr(), &buffer_, flags) == 0) {
+    if (!held_) PyErr_Clear();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    if (held_) PyBuffer_Release(&buffer_);
+  }
+
+  /// Unset unless it has one or two axes of aligned, native float32 or float64.
+  [[nodiscard]] std::optional<Dense> reals() const {
+    if (!held_ || buffer_.ndim < 1 || buffer_.ndim > 2) return {};
+    const std::string_view format = buffer_.format;  // NumPy writes "=f" for unaligned values
+    if (format != "f" && format != "d") return {};
+    const bool is_vector = buffer_.ndim == 1;
+    MatrixView view(buffer_.buf, format == "f" ? ElementType::float32 : ElementType::float64,
+                    buffer_.shape[0], is_vector ? 1 : buffer_.shape[1]);
+    if (view.rows > 1) view.row_stride = buffer_.strides[0] / buffer_.itemsize;
+    if (view.columns > 1) view.column_stride = buffer_.strides[1] / buffer_.itemsize;
+    return Dense{.view = view, .is_vector = is_vector};
+  }
+
+ private:
+  Py_buffer buffer_{};
+  bool held_;
+};
+
+std::string shape_text(std::int64_t rows, std::int64_t columns, bool is_vector) {
+  return "(" + std::to_string(rows) + (is_vector ? ",)" : ", " + std::to_string(columns) + ")");
+}
+
+/// Whether the stretch of memory that `dense` spans meets the packed rows of `product`.
+bool overlaps(const MatrixView& dense, const MatrixView& product) {
+  if (dense.entries() == 0 || product.entries() == 0) return false;
+  const auto size = static_cast<std::int64_t>(size_of(dense.type));
+  const std::int64_t down = (dense.rows - 1) * dense.row_stride * size;
+  const std::int64_t across = (dense.columns - 1) * dense.column_stride * size;
+  const auto start = reinterpret_cast<std::intptr_t>(dense.data);
+  return start + std::min({down, across, down + across, std::int64_t{0}}) <
+             reinterpret_cast<std::intptr_t>(product.row(product.rows)) &&
+         start + std::max({down, across, down + across, std::int64_t{0}}) + size >
+             reinterpret_cast<std::intptr_t>(product.data);
+}
+
+struct Memory {
+  void* data;
+  nb::capsule owner;
+};
+
+/// The library maps fresh pages for a matrix, and touching those can take longer than the product.
+/// malloc reuses freed blocks of up to 32 MB.
+Memory allocate_product(std::int64_t rows, std::int64_t columns, ElementType type) {
+  constexpr std::size_t cache_line = 64;
+  if (static_cast<double>(rows) * static_cast<double>(columns * size_of(type)) > 31 << 20) {
+    const Matrix product(rows, columns, type);
+    return {.data = product.data(), .owner = owner_of(product)};
+  }
+  auto* block = new std::byte[(rows * columns * size_of(type)) + cache_line];
+  return {.data = block + (-reinterpret_cast<std::uintptr_t>(block) % cache_line),
+          .owner = {block, [](void* held) noexcept { delete[] static_cast<std::byte*>(held); }}};
+}
+
+nb::object multiply_dense(const SparseMatrix& self, const Dense& dense, nb::handle out,
+                          const Settings& settings) {
+  const std::int64_t rows = self.rows();
+  const std::int64_t columns = dense.view.columns;
+  if (dense.view.rows != self.columns()) {
+    throw InputError("cannot multiply a sparse matrix of shape " +
+                     shape_text(rows, self.columns(), false) + " by an array of shape " +
+                     shape_text(dense.view.rows, columns, dense.is_vector));
+  }
+  const ElementType type = self.product_type(dense.view.type);
+  const auto multiply_into = [&](void* product) {
+    const Call call(settings);
+    self.multiply(dense.view, product);
+  };
+  if (out.is_none()) {
+    const Memory memory = allocate_product(rows, columns, type);
+    multiply_into(memory.data);
+    const std::array shape{static_cast<std::size_t>(rows), static_cast<std::size_t>(columns)};
+    return nb::cast(nb::ndarray<nb::numpy>(memory.data, dense.is_vector ? 1 : 2, shape.data(),
+                                           memory.owner, nullptr, dtype_of(type)));
+  }
+  const Buffer buffer(out, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE);
+  const std::optional<Dense> product = buffer.reals();
+  if (!product || product->is_vector != dense.is_vector || product->view.type != type ||
+      product->view.rows != rows || product->view.columns != columns) {
+    throw InputError("out: expected a writable, C-contiguous array of " +
+                     std::string(to_string(type)) + " with shape " +
+                     shape_text(rows, columns, dense.is_vector));
+  }
+  if (overlaps(dense.view, product->view)) {
+    throw InputError("out: it overlaps the dense operand; give it memory of its own");
+  }
+  multiply_into(const_cast<void*>(product->view.data));
+  return nb::borrow(out);
+}
+
+/// None unless `dense` is a plain array of float32 or float64.
+nb::object multiply_plain(const SparseMatrix& self, nb::handle dense, nb::handle out,
+                          const Settings& settings) {
+  const Buffer buffer(dense, PyBUF_RECORDS_RO);
+  const std::optional<Dense> reals = buffer.reals();
+  return reals ? multiply_dense(self, *reals, out, settings) : nb::none();
+}
+
+/// Takes every element type. A vector comes as one column.
+nb::object multiply(const SparseMatrix& self, const InputArray& dense, bool is_vector,
+                    nb::handle out, const Settings& settings) {
+  return multiply_dense(self, {.view = view_of(dense, "the dense operand"), .is_vector = is_vector},
+                        out, settings);
+}
+
+SparseMatrix build(nb::handle given, std::string_view format, bool reorder,
+                   const Settings& settings) {
+  const HeldRows rows(given, "matrix");
+  const SparseOptions options{
+      .format = parse_sparse_format(format), .reorder = reorder, .resources = settings.resources};
+  return run(settings, [&] { return SparseMatrix(rows.input().view, options); });
+}
+
+void prepare(const SparseMatrix& self, std::int64_t columns, std::string_view type,
+             const Settings& settings) {
+  run(settings, [&] { self.prepare(columns, parse_element_type(type)); });
+}
+
+Matrix csr(const SparseMatrix& self, const Settings& settings) {
+  return run(settings, [&] { return self.csr(); });
+}
+
+/// It may wait for a thread that is packing, and that thread may want the GIL to report progress.
+std::size_t bytes(const SparseMatrix& self) {
+  const Call call;
+  return self.bytes();
+}
+
+}  // namespace
+
+void bind_sparse(nb::module_& module) {
+  using nb::literals::operator""_a;
+  nb::class_<SparseMatrix>(module, "SparseMatrix")
+      .def_static("build", build)
+      .def("multiply_plain", multiply_plain, "dense"_a, "out"_a.none(), "settings"_a)
+      .def("multiply", multiply, "dense"_a, "is_vector"_a, "out"_a.none(), "settings"_a)
+      .def("prepare", prepare)
+      .def("transposed", &SparseMatrix::transposed)
+      .def("csr", csr)
+      .def("rows", &SparseMatrix::rows)
+      .def("columns", &SparseMatrix::columns)
+      .def("entries", &SparseMatrix::entries)
+      .def("type", [](const SparseMatrix& self) { return to_string(self.type()); })
+      .def("bytes", bytes);
+}
+
+}  // namespace ilk::python
