@@ -20,7 +20,7 @@ _ZERO_BASED, _PLAIN, _TRANSPOSE, _ROW_MAJOR, _AGGRESSIVE = 0, 10, 11, 101, 81
 _NOT_SUPPORTED = 6
 _EXPECTED_CALLS = 1_000_000
 # Idle threads spin for this long: through any gap within MKL's turn, but not into the next turn.
-SPIN_MILLISECONDS = 5
+SPIN_MILLISECONDS = 2
 # In multiply-adds. Beyond this, one thread has no chance against all.
 _SMALL_WORK = 5e6
 

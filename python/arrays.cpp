@@ -91,12 +91,15 @@ nb::capsule owner_of(const Matrix& matrix) {
   return {new Matrix(matrix), [](void* held) noexcept { delete static_cast<Matrix*>(held); }};
 }
 
+nb::object to_numpy(const Matrix& dense, std::size_t axes) {
+  const std::array shape{static_cast<std::size_t>(dense.rows()),
+                         static_cast<std::size_t>(dense.columns())};
+  return nb::cast(nb::ndarray<nb::numpy>(dense.data(), axes, shape.data(), owner_of(dense), nullptr,
+                                         dtype_of(dense.type())));
+}
+
 nb::object to_python(const Matrix& matrix) {
-  if (matrix.is_sparse()) return nb::cast(matrix, nb::rv_policy::copy);
-  return nb::cast(nb::ndarray<nb::numpy>(
-      matrix.data(),
-      {static_cast<std::size_t>(matrix.rows()), static_cast<std::size_t>(matrix.columns())},
-      owner_of(matrix), {}, dtype_of(matrix.type())));
+  return matrix.is_sparse() ? nb::cast(matrix, nb::rv_policy::copy) : to_numpy(matrix, 2);
 }
 
 nb::object names_of(const Names* names, const std::optional<HostIds>& rows) {

@@ -55,7 +55,9 @@ struct HeldIndex {
 nb::dlpack::dtype dtype_of(ElementType type);
 /// Keeps the memory of `matrix` alive.
 nb::capsule owner_of(const Matrix& matrix);
-/// A NumPy array, or a `Csr` if it is sparse, that shares the memory of a matrix on the host.
+/// A NumPy array that shares the memory of a matrix on the host. With 1 axis, that is one column.
+nb::object to_numpy(const Matrix& dense, std::size_t axes);
+/// The same with two axes, or a `Csr` if the matrix is sparse.
 nb::object to_python(const Matrix& matrix);
 
 /// A NumPy array that takes over `values`.

@@ -5,8 +5,6 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <string>
 
 #include "binding.hpp"
@@ -69,24 +67,6 @@ bool overlaps(const MatrixView& dense, const MatrixView& product) {
              reinterpret_cast<std::intptr_t>(product.data);
 }
 
-struct Memory {
-  void* data;
-  nb::capsule owner;
-};
-
-/// The library maps fresh pages for a matrix, and touching those can take longer than the product.
-/// malloc reuses freed blocks of up to 32 MB.
-Memory allocate_product(std::int64_t rows, std::int64_t columns, ElementType type) {
-  constexpr std::size_t cache_line = 64;
-  if (static_cast<double>(rows) * static_cast<double>(columns * size_of(type)) > 31 << 20) {
-    const Matrix product(rows, columns, type);
-    return {.data = product.data(), .owner = owner_of(product)};
-  }
-  auto* block = new std::byte[(rows * columns * size_of(type)) + cache_line];
-  return {.data = block + (-reinterpret_cast<std::uintptr_t>(block) % cache_line),
-          .owner = {block, [](void* held) noexcept { delete[] static_cast<std::byte*>(held); }}};
-}
-
 nb::object multiply_dense(const SparseMatrix& self, const Dense& dense, nb::handle out,
                           const Settings& settings) {
   const std::int64_t rows = self.rows();
@@ -96,18 +76,11 @@ nb::object multiply_dense(const SparseMatrix& self, const Dense& dense, nb::hand
                      shape_text(rows, self.columns(), false) + " by an array of shape " +
                      shape_text(dense.view.rows, columns, dense.is_vector));
   }
-  const ElementType type = self.product_type(dense.view.type);
-  const auto multiply_into = [&](void* product) {
-    const Call call(settings);
-    self.multiply(dense.view, product);
-  };
   if (out.is_none()) {
-    const Memory memory = allocate_product(rows, columns, type);
-    multiply_into(memory.data);
-    const std::array shape{static_cast<std::size_t>(rows), static_cast<std::size_t>(columns)};
-    return nb::cast(nb::ndarray<nb::numpy>(memory.data, dense.is_vector ? 1 : 2, shape.data(),
-                                           memory.owner, nullptr, dtype_of(type)));
+    const Matrix product = run(settings, [&] { return self.multiply(dense.view); });
+    return to_numpy(product, dense.is_vector ? 1 : 2);
   }
+  const ElementType type = self.product_type(dense.view.type);
   const Buffer buffer(out, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE);
   const std::optional<Dense> product = buffer.reals();
   if (!product || product->is_vector != dense.is_vector || product->view.type != type ||
@@ -119,7 +92,7 @@ nb::object multiply_dense(const SparseMatrix& self, const Dense& dense, nb::hand
   if (overlaps(dense.view, product->view)) {
     throw InputError("out: it overlaps the dense operand; give it memory of its own");
   }
-  multiply_into(const_cast<void*>(product->view.data));
+  run(settings, [&] { self.multiply(dense.view, const_cast<void*>(product->view.data)); });
   return nb::borrow(out);
 }
 

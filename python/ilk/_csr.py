@@ -186,8 +186,8 @@ def csr_of(given: Any, name: str) -> _core.Csr:
     return convert(given, shape if len(shape) == 2 else (1, shape[0]), name)
 
 
-def to_scipy(rows: _core.Csr, *, copy: bool = False) -> Any:
-    """A `csr_array`, with int32 indices where they suffice."""
+def to_scipy(rows: _core.Csr) -> Any:
+    """A `csr_array` that takes over the memory, with int32 indices where they suffice."""
     try:
         from scipy.sparse import csr_array
     except ImportError as error:
@@ -196,4 +196,4 @@ def to_scipy(rows: _core.Csr, *, copy: bool = False) -> Any:
     first, shape = offsets[0], (rows.rows(), rows.columns())
     kind = np.int32 if max(len(values), *shape) <= _INT32_MAX else np.int64
     arrays = values[first:], indices[first:], (offsets - first).astype(kind)
-    return csr_array(arrays, shape=shape, copy=copy)
+    return csr_array(arrays, shape=shape)

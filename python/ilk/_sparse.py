@@ -134,10 +134,8 @@ class SparseMatrix(HasCsr):
 
         `dtype` is that of the dense operand; by default, this matrix's own.
         """
-        if (count := operator.index(columns)) < 0:
-            raise ValueError(f"columns is {count}: give the width of the dense operand")
         operand = native_array(np.empty(0, self.dtype if dtype is None else dtype), "dtype")
-        self._core.prepare(min(count, 2**31), operand.dtype.name, self._settings)
+        self._core.prepare(operator.index(columns), operand.dtype.name, self._settings)
         return self
 
     def _csr(self) -> _core.Csr:
@@ -145,7 +143,7 @@ class SparseMatrix(HasCsr):
 
     def tocsr(self) -> Any:
         """Return a copy as a `scipy.sparse.csr_array`, sorted and without duplicates."""
-        return to_scipy(self._csr(), copy=True)
+        return to_scipy(self._csr())
 
     @property
     def T(self) -> Self:

@@ -160,7 +160,7 @@ def test_out_may_adjoin_the_operand_but_not_overlap_it(matrix):
         (lambda a: a @ np.ma.masked_all(60), "masked"),
         (lambda a: a @ a.T, "is sparse"),
         (lambda a: a @ sparse.csr_array(OPERAND), "is sparse"),
-        (lambda a: a.prepare(-1), "columns is -1"),
+        (lambda a: a.prepare(-1), "1 column or more, not -1"),
         (lambda a: ilk.SparseMatrix(a, format="ell"), "ell"),
         (lambda a: ilk.SparseMatrix(np.ones(3)), "two axes"),
         (lambda a: ilk.SparseMatrix(sparse.csr_array(([1.0], [5], [0, 1]), (1, 2))), "column 5"),
