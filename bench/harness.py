@@ -39,16 +39,18 @@ def race(
     turn_seconds: float = 0.1,
     pause: float = SPIN_SECONDS,
     before: Call = lambda: None,
+    before_turn: Callable[[str], Any] = lambda name: None,
 ) -> dict[str, Timing]:
     """Gives each contender a turn in each round, so that drift in the machine hits all alike.
 
     A call that is shorter than a turn repeats until the turn is over. `before` precedes each call,
-    untimed.
+    and `before_turn` each turn, untimed.
     """
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     answers: dict[str, Any] = {}
     for _ in range(rounds):
         for name, call in contenders.items():
+            before_turn(name)
             time.sleep(pause)
             turn_end = time.perf_counter() + turn_seconds
             while True:

@@ -1,4 +1,4 @@
-"""Intel MKL's sparse products through ctypes, at the fastest of their settings."""
+"""Intel MKL's sparse products through ctypes, in each of their settings."""
 
 import ctypes
 import importlib.metadata
@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.data import Unavailable
-from bench.harness import fastest
 from bench.sparse_data import Csr
 
 # From mkl_spblas.h.
@@ -33,19 +32,27 @@ _GENERAL = _Description(20, 42, 50)
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def _runtime() -> Path | None:
     try:
         files = importlib.metadata.files("mkl") or []
     except importlib.metadata.PackageNotFoundError:
-        files = []
-    paths = [file.locate() for file in files if file.name.startswith("libmkl_rt.so")]
-    if not paths:
-        raise Unavailable("MKL is missing: on x86-64, pip install mkl")
-    library = ctypes.CDLL(str(paths[0]))
+        return None
+    paths = (Path(str(file.locate())) for file in files if file.name.startswith("libmkl_rt.so"))
+    return next(paths, None)
+
+
+def problem() -> str:
+    """Why MKL cannot run, if it cannot."""
+    return "" if _runtime() else "it is missing; on x86-64, pip install mkl"
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    if (runtime := _runtime()) is None:
+        raise Unavailable(f"MKL: {problem()}")
+    library = ctypes.CDLL(str(runtime))
     library.MKL_Get_Max_Threads()  # loads the threading layer
-    ctypes.CDLL(str(Path(str(paths[0])).with_name("libiomp5.so"))).kmp_set_blocktime(
-        SPIN_MILLISECONDS
-    )
+    ctypes.CDLL(str(runtime.with_name("libiomp5.so"))).kmp_set_blocktime(SPIN_MILLISECONDS)
     return library
 
 
@@ -127,9 +134,10 @@ class Product:
             self._mkl.mkl_sparse_destroy(self._handle)
 
 
-def best(
+def contenders(
     matrix: Csr, transposed: bool, dense: NDArray[Any], out: NDArray[Any], threads: int
-) -> Product:
+) -> dict[str, Product]:
+    """Every setting, by name. All run the whole race, as a short heat is too noisy to choose."""
     small = matrix.nnz * (dense.size // len(dense)) < _SMALL_WORK
     settings = [
         Setting(count, optimised, stored)
@@ -137,16 +145,4 @@ def best(
         for optimised in (False, True)
         for stored in sorted({False, transposed})
     ]
-    products = {str(each): Product(matrix, transposed, dense, out, each) for each in settings}
-
-    def trial(product: Product) -> None:
-        product.take_threads()
-        _check(product.call())
-
-    for product in products.values():
-        trial(product)  # the first call may do work of its own
-    winner = products[
-        fastest({name: partial(trial, each) for name, each in products.items()}, pause=0)
-    ]
-    winner.take_threads()
-    return winner
+    return {f"MKL {each}": Product(matrix, transposed, dense, out, each) for each in settings}

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 import ilk
 from bench import sparse_data, sparse_mkl
 from bench.data import Unavailable
-from bench.harness import Call, Settings, Table, duration, fastest, race, summary, times
+from bench.harness import Call, Settings, Table, duration, race, summary, times
 
 _PAUSE = 2e-3 * sparse_mkl.SPIN_MILLISECONDS
-_CHECKED_ROWS = 4096
+_CHECKED_ROWS = 1024
 _REPAID_WITHIN = 20
 #: ilk's own contenders, and their options.
 _FORMS: dict[str, dict[str, Any]] = {
@@ -88,23 +88,54 @@ def _aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> NDArray[A
     return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
-def _wrong(
-    matrix: sparse_data.Csr, dense: NDArray[Any], out: NDArray[Any], calls: dict[str, Call]
-) -> Iterator[str]:
-    """Names those whose product is further from a wider type's than a sum in any order can be."""
-    rows = np.unique(np.linspace(0, len(out) - 1, _CHECKED_ROWS, dtype=int))
-    part = matrix[rows].tocsr()
+def _checked(rows: int) -> NDArray[np.int64]:
+    return np.linspace(0, rows - 1, min(rows, _CHECKED_ROWS), dtype=np.int64)
+
+
+def _judge(matrix: sparse_data.Csr, dense: NDArray[Any]) -> Callable[[NDArray[Any]], bool]:
+    """Tells whether a product is as near to the float64 one as a sum in any order would be."""
+    rows = _checked(matrix.shape[0])
+    part = matrix.tocsr()[rows]
     used = np.unique(part.indices)
     part, operand = part[:, used].astype(np.float64), dense[used].astype(np.float64)
-    limits = np.finfo(out.dtype)
-    terms = (np.diff(part.indptr) + 1).reshape(-1, *[1] * (out.ndim - 1))
+    limits = np.finfo(dense.dtype)
+    terms = (np.diff(part.indptr) + 1).reshape(-1, *[1] * (dense.ndim - 1))
     wanted, bound = part @ operand, terms * (limits.eps * (abs(part) @ abs(operand)) + limits.tiny)
-    for name, call in calls.items():
-        out[rows] = np.nan
-        found = call()
-        found = found if isinstance(found, np.ndarray) else out
-        if not (abs(found[rows] - wanted) <= bound).all():
-            yield name
+    return lambda product: bool((abs(product[rows] - wanted) <= bound).all())
+
+
+def _race_products(
+    calls: dict[str, Call],
+    mkl: dict[str, sparse_mkl.Product],
+    out: NDArray[Any],
+    is_right: Callable[[NDArray[Any]], bool],
+    rounds: int,
+) -> tuple[dict[str, float], set[str]]:
+    """Returns the times, and who was wrong. Most share `out`, so it is checked after each turn."""
+    wrong, last = set(), ""
+
+    def before_turn(name: str) -> None:
+        nonlocal last
+        if last and not last.startswith(("SciPy", "ilk @")) and not is_right(out):
+            wrong.add(last)
+        out[_checked(len(out))] = np.nan
+        if (last := name) in mkl:
+            mkl[name].take_threads()
+
+    timings = race(calls, rounds=rounds, turn_seconds=0.012, pause=_PAUSE, before_turn=before_turn)
+    before_turn("")
+    made = {name: each.answer for name, each in timings.items() if np.ndim(each.answer) > 0}
+    wrong |= {
+        name for name, product in made.items() if product is not out and not is_right(product)
+    }
+    return {name: each.seconds for name, each in timings.items()}, wrong
+
+
+def _keep_fastest(seconds: dict[str, float], peer: str) -> str:
+    """Replaces the times of a peer's settings with the least, and names that setting."""
+    settings = {name: seconds.pop(name) for name in list(seconds) if name.startswith(peer)}
+    seconds[peer] = min(settings.values())
+    return min(settings, key=settings.__getitem__)
 
 
 def _measure(section: Section, name: str, settings: Settings) -> Outcome:
@@ -119,40 +150,30 @@ def _measure(section: Section, name: str, settings: Settings) -> Outcome:
         own = ilk.SparseMatrix(matrix, device="cpu", threads=settings.threads, **options)
         return (own.T if section.transposed else own).prepare(section.width)
 
-    makers: dict[str, Call] = {form: partial(prepare, **_FORMS[form]) for form in _FORMS}
-    try:
-        mkl = sparse_mkl.best(matrix, section.transposed, dense, out, settings.threads)
-        makers["MKL"] = partial(
-            sparse_mkl.Product, matrix, section.transposed, dense, out, mkl.setting
-        )
-    except Unavailable:
-        mkl = None
-    made = race(makers, turn_seconds=0.003, pause=_PAUSE)
+    prepare_in_turn = partial(race, turn_seconds=0.003, pause=_PAUSE)
+    made = prepare_in_turn({form: partial(prepare, **_FORMS[form]) for form in _FORMS})
+    own, for_mkl = made["ilk"].answer, (matrix, section.transposed, dense, out)
+    mkl = {} if sparse_mkl.problem() else sparse_mkl.contenders(*for_mkl, settings.threads)
 
-    own = made["ilk"].answer
     calls: dict[str, Call] = {
-        form: partial(made[form].answer.multiply, dense, out) for form in _FORMS
+        form: partial(made[form].answer.multiply, dense, out) for form in made
     }
-    calls |= {"MKL": mkl.call} if mkl else {}
-    # SciPy's transpose is a view by columns, which may be faster or slower than a copy by rows.
-    forms = {"view": applied, "copy": applied.tocsr()} if section.transposed else {"": applied}
-    trials = {form: partial(rows.__matmul__, dense) for form, rows in forms.items()}
-    calls["ilk @"] = partial(own.__matmul__, dense)
-    calls["SciPy"] = trials[fastest(trials, pause=0) if section.transposed else ""]
-    wrong = list(_wrong(forms.get("copy", applied), dense, out, calls))
-    timings = race(
-        calls, rounds=3 if name.startswith("generated") else 5, turn_seconds=0.015, pause=_PAUSE
-    )
+    calls |= {"ilk @": partial(own.__matmul__, dense), "SciPy": partial(applied.__matmul__, dense)}
+    if section.transposed:  # that is a view by columns, and a copy by rows may be faster
+        calls["SciPy, copied"] = partial(applied.tocsr().__matmul__, dense)
+    calls |= {setting: product.call for setting, product in mkl.items()}
+    rounds = 3 if name.startswith("generated") else 5
+    seconds, wrong = _race_products(calls, mkl, out, _judge(applied, dense), rounds)
 
     csr_bytes = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
     notes = {"Bytes / CSR's": f"{own.nbytes / csr_bytes:.2f}"}
-    return Outcome(
-        applied,
-        {contender: timing.seconds for contender, timing in timings.items()},
-        {contender: timing.seconds for contender, timing in made.items()},
-        wrong,
-        notes | ({"MKL's setting": str(mkl.setting)} if mkl else {}),
-    )
+    if mkl:
+        best = mkl[_keep_fastest(seconds, "MKL")].setting
+        made |= prepare_in_turn({"MKL": partial(sparse_mkl.Product, *for_mkl, best)})
+        notes["MKL's setting"] = str(best)
+    _keep_fastest(seconds, "SciPy")
+    preparation = {contender: timing.seconds for contender, timing in made.items()}
+    return Outcome(applied, seconds, preparation, sorted(wrong), notes)
 
 
 def _product_row(outcome: Outcome, width: int) -> dict[str, str]:
@@ -216,8 +237,10 @@ def run_section(key: str, settings: Settings) -> bool:
                 continue
             table.add({"Matrix": name} | _product_row(outcomes[name], section.width))
     if outcomes:
+        if problem := sparse_mkl.problem():
+            skipped.append(f"Skipped MKL: {problem}.")
         _report_means(outcomes)
         _report_preparation(section, outcomes)
     if skipped:
         print("", *skipped, sep="\n")
-    return not any(set(outcome.wrong) - {"MKL", "SciPy"} for outcome in outcomes.values())
+    return not any({*_FORMS, "ilk @"} & set(outcome.wrong) for outcome in outcomes.values())
