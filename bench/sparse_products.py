@@ -207,7 +207,7 @@ def _report_preparation(section: Section, outcomes: dict[str, Outcome]) -> None:
     for peer, counts in repaid.items():
         within = sum(count <= _REPAID_WITHIN for count in counts)
         print(
-            f"Repaid against {peer}: median {_count(statistics.median(counts))} products;"
+            f"Products that repay it against {peer}: median {_count(statistics.median(counts))};"
             f" within {_REPAID_WITHIN} on {within} of {len(counts)}."
         )
 
