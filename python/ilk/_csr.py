@@ -31,8 +31,9 @@ def is_sparse(given: Any) -> bool:
     """Tell without importing anyone."""
     if "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor):
         return given.layout != sys.modules["torch"].strided and "sparse" in str(given.layout)
-    scipy = sys.modules.get("scipy.sparse")
-    return isinstance(given, HasCsr) or (scipy is not None and bool(scipy.issparse(given)))
+    # Another thread may be halfway through importing SciPy.
+    is_scipys = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    return isinstance(given, HasCsr) or (is_scipys is not None and bool(is_scipys(given)))
 
 
 def _check_indices(indices: Array, count: int, axis: str, name: str) -> None:

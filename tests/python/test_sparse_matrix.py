@@ -171,6 +171,11 @@ def test_bad_input_is_a_value_error(matrix, misuse, message):
         misuse(matrix)
 
 
+def test_a_gpu_is_refused():
+    with pytest.raises(RuntimeError, match="CPU only"):
+        ilk.SparseMatrix(DENSE, device="cuda")
+
+
 def test_preparing_packs_what_a_product_would():
     matrix = ilk.SparseMatrix(sample(300, 300, 0.5))
     prepared = matrix.prepare(64).nbytes
