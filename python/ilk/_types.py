@@ -66,7 +66,7 @@ def _refuse_changes(given: NDArray[Any], rows: NDArray[Any], name: str, locate: 
             raise ValueError(
                 f"{name}: row {place[0]}, column {place[1]} is"
                 f" {given[first + row, column]!s}, which {rows.dtype} cannot hold exactly;"
-                f" to search the values rounded, convert them to {rows.dtype} first"
+                f" to use the values rounded, convert them to {rows.dtype} first"
             )
 
 
@@ -111,7 +111,8 @@ def _gather(given: Any, name: str) -> NDArray[Any]:
         given = rows.tolist()
         rows = _stack(given, name)
     # NumPy rounds, unasked, large integers that stand among floats.
-    mixed = isinstance(given, list | tuple) or len(set(getattr(given, "dtypes", ()))) > 1
+    column_types = getattr(given, "dtypes", ()) if rows.ndim == 2 else ()  # a Series has just one
+    mixed = isinstance(given, list | tuple) or len(set(column_types)) > 1
     if mixed and rows.dtype == np.float64 and rows.ndim <= 2 and _has_large_values(rows):
         exact = given.astype(object) if hasattr(given, "dtypes") else given
         _refuse_changes(

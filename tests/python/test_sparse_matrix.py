@@ -51,6 +51,12 @@ def test_every_kind_of_matrix_is_taken(matrix):
     assert (ilk.SparseMatrix([[0, 2], [3, 0]]) @ [1, 10]).tolist() == [20, 3]
 
 
+def test_a_pandas_series_is_a_vector(matrix):
+    series = pytest.importorskip("pandas").Series(OPERAND[:, 0])
+    assert_product(matrix @ series, DENSE, OPERAND[:, 0])
+    assert_same(ilk.search(DENSE, series), ilk.search(DENSE, OPERAND[:, 0]))
+
+
 def test_the_matrix_is_a_tidy_copy():
     values, places, dense = scattered(20, 12, 600)
     rows = sparse.csr_array(dense)
