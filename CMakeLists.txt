@@ -3,6 +3,7 @@ project(ilk VERSION 0.3.0 DESCRIPTION "An exact similarity engine" LANGUAGES CXX
 
 set(ILK_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO where nvcc is found")
 option(ILK_PYTHON "Build the Python binding" OFF)
+option(ILK_HALIDE "Build the Halide directive" OFF)
 option(ILK_TESTS "Build the tests" OFF)
 option(ILK_WERROR "Treat warnings as errors" OFF)
 
@@ -40,5 +41,8 @@ endif()
 if(ILK_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(ILK_HALIDE)
+  add_subdirectory(halide)
 endif()
 include(cmake/Install.cmake)

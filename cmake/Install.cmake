@@ -30,6 +30,9 @@ else()
   install(EXPORT ilk NAMESPACE ilk:: FILE ilkConfig.cmake DESTINATION ${package_dir})
   write_basic_package_version_file(ilkConfigVersion.cmake COMPATIBILITY SameMajorVersion)
   install(FILES ${PROJECT_BINARY_DIR}/ilkConfigVersion.cmake DESTINATION ${package_dir})
+
+  # The build folder is a package too, with the private headers that halide/ needs to build alone.
+  export(TARGETS ilk ilk_internal NAMESPACE ilk:: FILE ilkConfig.cmake)
 endif()
 
 # libilk looks for the plug-in in its own directory.
