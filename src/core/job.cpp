@@ -1,18 +1,16 @@
-// Runs a job's loops on oneTBB, which no other file calls.
+// Runs a job's loops, and reports their progress.
 #include "core/job.hpp"
 
 #include <fmt/format.h>
-#include <pthread.h>
-#include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <condition_variable>
+#include <cmath>
 #include <ctime>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <utility>
+#include <vector>
 
+#include "core/crew.hpp"
 #include "core/machine.hpp"
 #include "ilk/error.hpp"
 
@@ -28,54 +26,11 @@ std::chrono::nanoseconds coarse_time() {
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
-// A child inherits TBB's locks but not the threads that hold them, so it must never enter TBB.
-std::atomic<bool> forked_from_tbb = false;
-
-tbb::task_arena& arena_of(int helpers) {
-  static const int watching = pthread_atfork(nullptr, nullptr, [] { forked_from_tbb = true; });
-  if (watching != 0) throw MemoryError("out of memory while starting threads");
-  static std::mutex mutex;
-  // Never destroyed: other threads may still search while the process exits.
-  static auto& arenas = *new std::map<int, tbb::task_arena>;
-  const std::scoped_lock lock(mutex);
-  return arenas.try_emplace(helpers, helpers, 0).first->second;
-}
-
-/// The threads that help with one loop. The caller works too, outside the arena, so that it never
-/// queues behind other jobs. It waits only for helpers that joined while tasks were left.
-struct Crew {
-  std::mutex mutex;
-  std::condition_variable idle;
-  std::atomic<int> working = 0;
-  bool open = true;
-  std::exception_ptr failure;
-
-  bool join() {
-    const std::scoped_lock lock(mutex);
-    working += open ? 1 : 0;
-    return open;
-  }
-
-  void leave() {
-    const std::scoped_lock lock(mutex);
-    if (--working == 0) idle.notify_one();
-  }
-
-  /// Returns whether all have left, after at most a few milliseconds.
-  bool close() {
-    // Helpers usually finish within microseconds, sooner than a sleeping thread wakes.
-    for (int spin = 0; spin < 1000 && working > 0; ++spin) std::this_thread::yield();
-    std::unique_lock lock(mutex);
-    open = false;
-    return idle.wait_for(lock, report_interval / 5, [&] { return working == 0; });
-  }
-};
-
 int checked_threads(int threads) {
   if (threads < 0) {
     throw InputError(fmt::format("threads is {}: give 1 or more, or 0 for all cores", threads));
   }
-  if (threads == 1 || forked_from_tbb) return 1;
+  if (threads == 1 || Crew::is_unavailable()) return 1;
   return threads == 0 ? default_threads() : std::min(threads, default_threads());
 }
 
@@ -119,34 +74,59 @@ void Job::for_each(int64_t tasks, int workers, const std::function<void(int64_t,
     work(0);
     return;
   }
-  const auto crew = std::make_shared<Crew>();
+  std::exception_ptr failure;
   const auto attempt = [&](const auto& action) {
     try {
       action();
     } catch (...) {
-      const std::scoped_lock lock(crew->mutex);
-      if (!stopping_.exchange(true)) crew->failure = std::current_exception();
+      if (!stopping_.exchange(true)) failure = std::current_exception();
     }
   };
+  const std::function<void(int)> help = [&](int worker) { attempt([&] { work(worker); }); };
+  const auto crew = std::make_shared<Crew>(help);
   attempt([&] {
-    tbb::task_arena& arena = arena_of(threads_ - 1);
-    for (int worker = 1; worker < workers; ++worker) {
-      arena.enqueue([crew, worker, &attempt, &work] {
-        if (!crew->join()) return;
-        attempt([&] { work(worker); });
-        crew->leave();
-      });
-    }
+    Crew::call(crew, workers - 1, threads_ - 1);
     work(0);
   });
-  while (!crew->close()) attempt([&] { advance(); });
-  // The exception is freed by the caller, not by whichever helper lets go of the crew last.
-  if (stopping_.exchange(false)) std::rethrow_exception(std::exchange(crew->failure, nullptr));
+  while (!crew->close(report_interval / 5)) attempt([&] { advance(); });
+  if (stopping_.exchange(false)) std::rethrow_exception(failure);
+}
+
+void Job::share_out(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body) {
+  workers = static_cast<int>(std::min<int64_t>(workers, tasks));
+  if (workers <= 1) return for_each(tasks, 1, body);
+  struct alignas(128) Run {
+    std::atomic<int64_t> taken = 0;
+  };
+  std::vector<Run> runs(workers);
+  for_each(workers, workers, [&](int64_t /*task*/, int worker) {
+    for (int turn = 0; turn < workers; ++turn) {
+      const int run = (worker + turn) % workers;
+      const int64_t first = run * tasks / workers;
+      const int64_t end = (run + 1) * tasks / workers;
+      for (int64_t task = first + runs[run].taken++; task < end; task = first + runs[run].taken++) {
+        body(task, worker);
+        advance();
+      }
+    }
+  });
 }
 
 int Job::workers_for(double nanoseconds) const {
   constexpr double wake_up = 25'000;
   return static_cast<int>(std::clamp(nanoseconds / wake_up, 1.0, static_cast<double>(threads_)));
+}
+
+int Job::workers_for_call(double nanoseconds) const {
+  constexpr double hand_over = 1800;
+  if (nanoseconds < 2 * hand_over || threads_ == 1) return 1;
+  thread_local std::chrono::steady_clock::time_point last;
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double, std::nano> pause =
+      now - std::exchange(last, now) - Crew::patience;
+  if (pause.count() > nanoseconds) return workers_for(nanoseconds);
+  // Each further helper takes the caller a moment to call.
+  return static_cast<int>(std::min<double>(std::sqrt(2 * nanoseconds / hand_over), threads_));
 }
 
 void refuse_memory(std::string_view purpose, size_t needed, size_t limit, Device device) {

@@ -40,8 +40,13 @@ class Job {
   /// Runs `body(task, worker)` for each task, with `worker` below `workers`, which is at most
   /// `threads()`. An exception stops the other tasks at their next `advance`, and is rethrown here.
   void for_each(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body);
+  /// The same, but each thread starts on a run of the tasks that is its own from call to call, so
+  /// that their data is still in its cache.
+  void share_out(int64_t tasks, int workers, const std::function<void(int64_t, int)>& body);
   /// How many threads `nanoseconds` of serial work repay.
   [[nodiscard]] int workers_for(double nanoseconds) const;
+  /// The same for a call of one loop. Calls in quick succession find their helpers still awake.
+  [[nodiscard]] int workers_for_call(double nanoseconds) const;
 
  private:
   const Resources& resources_;
