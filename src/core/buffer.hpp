@@ -13,7 +13,7 @@ namespace ilk {
 size_t matrix_bytes(int64_t rows, int64_t columns, ElementType type);
 
 std::shared_ptr<void> allocate_host(size_t bytes);
-/// For a result that the caller keeps. malloc reuses such memory, which spares the page faults.
+/// For what outlives its job. malloc reuses such memory, which spares the page faults.
 std::shared_ptr<void> allocate_result(size_t bytes);
 /// For memory that may be written to a file with its gaps.
 std::shared_ptr<void> allocate_zeroed(size_t bytes);

@@ -135,7 +135,7 @@ CsrArrays CsrArrays::allocate(int64_t rows, int64_t columns, int64_t entries, El
     arrays.indices = carver.take<std::int32_t>(entries);
     arrays.values = carver.take<char>(entries * static_cast<int64_t>(size_of(type)));
   };
-  arrays.owner = allocate_host(carved_bytes(lay_out));
+  arrays.owner = allocate_result(carved_bytes(lay_out));
   Carver carver(arrays.owner.get());
   lay_out(carver);
   arrays.offsets[0] = 0;

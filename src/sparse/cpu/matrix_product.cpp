@@ -65,12 +65,12 @@ class MatrixLayout final : public Layout {
                      .product = static_cast<char*>(product.data) + (first * size),
                      .product_stride = product.stride * size,
                      .count = end - first,
-                     .far = bytes_of(dense) > far_bytes && !getenv("NOFAR")};
+                     .far = bytes_of(dense) > far_bytes};
     };
     const int64_t slabs = std::ssize(all_.slabs);
     const int64_t entries = all_.rows.entries();
-    const int workers =
-        job.workers_for(static_cast<double>((entries + (2 * all_.rows.rows)) * (vectors + 2)) / 2);
+    const int workers = job.workers_for_call(
+        static_cast<double>((entries + (2 * all_.rows.rows)) * (vectors + 2)) / 5);
 
     const int64_t piece_bytes = round_up(columns_of(pieces - 1).count * size, 64);
     const bool awkward =
@@ -82,7 +82,7 @@ class MatrixLayout final : public Layout {
         entries >= 8 * dense.rows * std::min<int64_t>(workers, slabs)) {
       static std::atomic<std::uint64_t> names = 1;
       const std::uint64_t name = names.fetch_add(pieces);
-      job.for_each(pieces * slabs, workers, [&](int64_t task, int /*worker*/) {
+      job.share_out(pieces * slabs, workers, [&](int64_t task, int /*worker*/) {
         thread_local ColumnCopy copy;
         Columns columns = columns_of(task / slabs);
         columns.far = false;
@@ -92,7 +92,7 @@ class MatrixLayout final : public Layout {
       });
       return;
     }
-    job.for_each(slabs, workers, [&](int64_t slab, int /*worker*/) {
+    job.share_out(slabs, workers, [&](int64_t slab, int /*worker*/) {
       for (int64_t piece = 0; piece < pieces; ++piece) {
         multiply_slab(all_, all_.slabs[slab], columns_of(piece));
         job.advance(1 / static_cast<double>(pieces * slabs));

@@ -2,7 +2,9 @@
 // within a vector, the last vector overlaps the one before, so nothing needs a mask.
 #include "sparse/cpu/slab_product.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sparse/cpu/slab_product.cpp"
@@ -95,7 +97,7 @@ class Sums {
 
  private:
   [[nodiscard]] HWY_INLINE int64_t place(int v) const {
-    return v + 1 < Vectors ? v * lanes : last_;
+    return v + 1 < Vectors || v == 0 ? v * lanes : last_;
   }
   [[nodiscard]] HWY_INLINE const T* operand_row(int64_t row) const {
     return reinterpret_cast<const T*>(static_cast<const char*>(columns_.operand) +
@@ -111,28 +113,34 @@ class Sums {
   Vector sums_[Height][Vectors];
 };
 
-template <class Tag, int Vectors>
+template <class Tag, int Vectors, bool Far>
 HWY_NOINLINE void multiply_rows(const Slabs& all, const Slab& slab, const Columns columns) {
   // Few vectors would wait for each other's sums, so entries take turns at two sets of them.
   constexpr int sets = Vectors <= 4 ? 2 : 1;
-  constexpr int ahead = 32 / (Vectors + 1);
-  const std::int32_t* indices = all.rows.indices;
-  const int64_t* offsets = all.rows.offsets;
-  const int64_t fetchable = columns.far ? offsets[all.rows.rows] - ahead - sets : 0;
-  for (int64_t place = slab.first; place < slab.end; ++place) {
+  constexpr int ahead = 48 / (Vectors + 1);
+  const MatrixView rows = all.rows;
+  const int64_t last = rows.offsets[rows.rows] - 1;
+  for (int64_t place = slab.first, stop = slab.end; place < stop; ++place) {
     const int64_t row = all.row_at(place);
     Sums<Tag, sets, Vectors> sums(columns);
-    int64_t at = offsets[row];
-    const int64_t end = offsets[row + 1];
-    const auto* values = static_cast<const hn::TFromD<Tag>*>(all.rows.data) + at;
-    while (at < end) {
-      if (at < fetchable) {
-        for (int set = 0; set < sets; ++set) sums.fetch(indices[at + ahead + set]);
-      }
-      sums.template add<1>(indices[at++], values);
+    int64_t at = rows.offsets[row];
+    const int64_t end = rows.offsets[row + 1];
+    const auto* values = static_cast<const hn::TFromD<Tag>*>(rows.data) + at;
+    for (; at + sets <= end; at += sets) {
+      for (int set = 0; Far && set < sets; ++set)
+        sums.fetch(rows.indices[std::min(at + ahead + set, last)]);
       if constexpr (sets > 1) {
-        if (at < end) sums.template add<2>(indices[at++], values);
+        std::uint64_t both;
+        std::memcpy(&both, rows.indices + at, sizeof both);
+        sums.template add<1>(static_cast<std::uint32_t>(both), values);
+        sums.template add<2>(static_cast<int64_t>(both >> 32), values);
+      } else {
+        sums.template add<1>(rows.indices[at], values);
       }
+    }
+    if (sets > 1 && at < end) {
+      if (Far) sums.fetch(rows.indices[std::min(at + ahead, last)]);
+      sums.template add<1>(rows.indices[at], values);
     }
     sums.merge_rows();
     sums.store(0, row);
@@ -200,7 +208,8 @@ void multiply_as(const Slabs& all, const Slab& slab, const Columns& columns) {
   } else if constexpr (full && Vectors > 1) {
     if (!slab.tiles.empty()) return multiply_tiles<Tag, Vectors>(slab, columns);
   }
-  multiply_rows<Tag, Vectors>(all, slab, columns);
+  (columns.far ? multiply_rows<Tag, Vectors, true> : multiply_rows<Tag, Vectors, false>)(all, slab,
+                                                                                         columns);
 }
 
 void multiply_slab(const Slabs& all, const Slab& slab, const Columns& columns) {

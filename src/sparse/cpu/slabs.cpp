@@ -12,14 +12,14 @@
 namespace ilk::sparse {
 namespace {
 
-#define ENV(name, d) (getenv(name) ? atof(getenv(name)) : d)
-
 /// This many rows of the dense operand, eight vectors of each, about fill the L1 cache.
-#define least_band ENV("LB", 86)
+constexpr double least_band = 86;
 /// A wider band would miss that cache as often as no band does.
-#define widest_band ENV("WB", 300)
+constexpr double widest_band = 300;
 /// Each band costs a row about as much as four entries, for loading and storing its sums.
-#define entries_in_band ENV("EB", 10)
+constexpr double entries_in_band = 10;
+/// In sparser slabs, the seven runs of three rows are too short to repay their loops.
+constexpr double density_for_three = 0.25;
 
 /// An estimate of how many columns some rows have entries in.
 class ColumnCounter {
@@ -79,16 +79,14 @@ void order_rows(Slabs& all, Job& job) {
   if (sampled_spread(all) > 0.6 * before) all.order = std::vector<std::int32_t>();
 }
 
-/// Enough slabs to keep the threads busy, of enough rows to find partners among.
-void cut_slabs(Slabs& all) {
+/// A slab for each thread, or more: the more rows it has, the better the partners they find.
+void cut_slabs(Slabs& all, int threads) {
   const int64_t rows = all.rows.rows;
   const int64_t mean = (all.rows.entries() / std::max<int64_t>(rows, 1)) + 1;
-  const int64_t wanted =
-      std::clamp<int64_t>(std::min(rows / (int)ENV("SL", 4), (int64_t)ENV("SE", 32768) / mean),
-                          ENV("SR", 64), most_grouped);
-  const int64_t parts = std::max<int64_t>(ceil_div(rows, wanted), 1);
-  const int64_t most_rows = ceil_div(rows, parts > 2 ? round_up(parts, 4) : parts);
-  const int64_t most_entries = 4 * most_rows * mean;
+  const int64_t roomy = std::clamp<int64_t>((1 << 17) / mean, 12, most_grouped);
+  const int64_t parts = round_up(std::max<int64_t>(ceil_div(rows, roomy), 1), threads);
+  const int64_t most_rows = std::max<int64_t>(ceil_div(rows, parts), 12);
+  const int64_t most_entries = 3 * most_rows * mean / 2;
   for (int64_t first = 0, end = 0; first < rows; first = end) {
     for (int64_t entries = 0; end < std::min(rows, first + most_rows) && entries < most_entries;)
       entries += whole_row(all.rows, all.row_at(end++)).count;
@@ -112,16 +110,15 @@ class SlabPacker {
 
   void pack() {
     const auto entries = static_cast<double>(entries_);
-    if (entries < ENV("RU", 2) * used_columns_ || entries_ < ENV("ML", 4) * std::ssize(rest_) ||
-        entries_ == 0)
-      return;
+    // Short rows wait for their sums to be stored, and not for the operand.
+    if (entries <= 2 * used_columns_ || entries_ < 8 * std::ssize(rest_)) return;
     const double density = entries / used_columns_ / static_cast<double>(rest_.size());
     const double band = std::max<double>(least_band, entries_in_band / density);
     const auto bands =
         band <= widest_band ? static_cast<int64_t>(std::ceil((used_columns_ / band) - 0.2)) : 1;
     slab_.columns.resize(entries_);
     slab_.values.resize(entries_ * size_of(rows_.type));
-    const int height = density > ENV("H3", 0.25) ? 3 : ENV("HH", 2);
+    const int height = density > density_for_three ? 3 : 2;
     std::vector<bool> started(rest_.size());
     std::vector<Stretch> band_rows;
     for (const int64_t edge : band_edges(bands)) {
@@ -141,7 +138,7 @@ class SlabPacker {
     for (Stretch& row : empty_) row.row = ~row.row;
     add_tile(empty_, 1);
     slab_.columns.resize(columns_);
-    if (bands <= 1 && static_cast<double>(columns_) > ENV("KEEP", 0.9) * entries)
+    if (bands <= 1 && static_cast<double>(columns_) > 0.95 * entries)
       slab_ = {.first = slab_.first, .end = slab_.end};
     slab_.columns.shrink_to_fit();
   }
@@ -208,7 +205,7 @@ class SlabPacker {
       column += cell.columns;
       entry += cell.entries;
     }
-    if (ENV("SORT", 1) > 0) std::ranges::sort(order, {}, &Cell::shape);
+    std::ranges::sort(order, {}, &Cell::shape);
     for (const Cell& cell : order) {
       slab_.heads.insert(slab_.heads.end(), &heads_[cell.number * head],
                          &heads_[cell.number * head] + head);
@@ -242,9 +239,9 @@ Slabs Slabs::pack(const MatrixView& rows, SparseFormat format, bool reorder, Job
   Slabs all{.rows = rows};
   const bool hybrid = format == SparseFormat::hybrid;
   if (hybrid && reorder) order_rows(all, job);
-  cut_slabs(all);
+  cut_slabs(all, job.threads());
   if (!hybrid) return all;
-  job.for_each(
+  job.share_out(
       std::ssize(all.slabs), job.workers_for(10.0 * static_cast<double>(rows.entries())),
       [&](int64_t slab, int /*worker*/) { SlabPacker(all, all.slabs[slab], reorder).pack(); });
   return all;

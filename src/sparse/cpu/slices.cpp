@@ -2,190 +2,204 @@
 #include "sparse/cpu/slices.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <cstring>
 
 #include "core/buffer.hpp"
+#include "core/carver.hpp"
 #include "core/csr.hpp"
+#include "sparse/cpu/slab_product.hpp"
 
 namespace ilk::sparse {
 namespace {
 
-constexpr int most_lanes = 16;
-constexpr int longest_piece = 16;
+/// Of a quad. Its shapes are that many lengths across rows, and as many along a row.
+constexpr int most_steps = 16;
+constexpr int shapes = 2 * most_steps;
 
+/// One thread's, for slice after slice.
 template <class T>
 class SlicePacker {
  public:
-  SlicePacker(const MatrixView& rows, int lanes, Slice& slice)
-      : rows_(rows.slice(slice.first, slice.rows)),
-        values_(static_cast<const T*>(rows.data)),
-        lanes_(lanes),
+  explicit SlicePacker(const MatrixView& rows)
+      : all_(rows),
+        lanes_(lanes_of(rows.type)),
         // A step takes as long as four entries of a quad. Beyond the cache, bytes decide.
-        least_in_step_(std::max(getenv("LS") ? atoi(getenv("LS")) : 5,
-                                rows.entries() > 1 << 21 ? 3 * lanes / 4 : 0)),
-        slice_(slice) {}
+        least_in_step_(std::max<int>(4, rows.entries() > 1 << 21 ? 5 * lanes_ / 8 : 0)),
+        bands_(ceil_div(rows.columns, 1 << quad_bits)) {}
 
-  void pack() {
-    const int64_t bands = ceil_div(rows_.columns, quad_span);
-    if (bands * longest_piece > rows_.entries()) return;
-    for (int64_t first = 0; first < rows_.rows; first += lanes_) {
-      const int64_t end = std::min(rows_.rows, first + lanes_);
-      if (add_panel(first, end)) continue;
-      if (rest_.empty() || rest_.back().second != first) rest_.emplace_back(first, first);
-      rest_.back().second = end;
+  void pack(Slice& slice) {
+    const MatrixView rows = all_.slice(slice.first, slice.rows);
+    if (bands_ * shapes > rows.entries() || rows.entries() > INT32_MAX) return;
+    groups_.assign(bands_ * shapes, {});
+    pieces_.clear();
+    for (int64_t first = 0; first < rows.rows; first += lanes_) {
+      const MatrixView panel = rows.slice(first, std::min(lanes_, rows.rows - first));
+      const int64_t steps = pack_windows(panel, least_in_step_, room(slice.steps, panel.entries()));
+      for (int64_t row = first; row < first + panel.rows && steps < 0; ++row) cut_row(rows, row);
+      if (steps <= 0) continue;
+      slice.panels.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(steps)});
+      slice.steps += steps;
     }
-    slice_.panel_values = allocate_host(bytes_of<T>(std::ssize(panel_values_)));
-    std::ranges::copy(panel_values_, static_cast<T*>(slice_.panel_values.get()));
-    slice_.picks.shrink_to_fit();
-    slice_.bytes = (panel_values_.size() * (sizeof(T) + 1)) + (4 * slice_.windows.size());
-    if (!rest_.empty()) add_quads(bands);
-    slice_.packed = true;
+    const int64_t quad_values = plan_quads(slice);
+    const auto lay_out = [&](Carver& carver) {
+      slice.windows = carver.take<std::int32_t>(slice.steps);
+      slice.picks = carver.take<std::int8_t>(slice.steps * lanes_);
+      slice.panel_values = carver.take<T>(slice.steps * lanes_);
+      slice.places = carver.take<std::uint16_t>(slice.place_count);
+      slice.quad_values = carver.take<T>(quad_values);
+    };
+    slice.bytes = carved_bytes(lay_out);
+    slice.block = allocate_result(slice.bytes);
+    Carver carver(slice.block.get());
+    lay_out(carver);
+    std::copy_n(windows_.data(), slice.steps, slice.windows);
+    std::copy_n(picks_.data(), slice.steps * lanes_, slice.picks);
+    std::copy_n(values_.data(), slice.steps * lanes_, static_cast<T*>(slice.panel_values));
+    fill_quads(rows, slice);
+    slice.packed = true;
   }
 
  private:
-  /// Each window starts at the leftmost entry that is left. Gives up once the steps run too empty.
-  bool add_panel(int64_t first, int64_t end) {
-    if (lanes_ < 8 || lanes_ < least_in_step_ || rows_.columns < lanes_) return false;
-    std::array<int64_t, most_lanes> at{};
-    std::array<int64_t, most_lanes> stop{};
-    std::array<std::int32_t, most_lanes> next{};
-    next.fill(INT32_MAX);
-    for (int64_t lane = 0; lane < end - first; ++lane) {
-      at[lane] = rows_.offsets[first + lane];
-      stop[lane] = rows_.offsets[first + lane + 1];
-      if (at[lane] < stop[lane]) next[lane] = rows_.indices[at[lane]];
+  /// A lane of a quad across rows, or a whole quad along a row.
+  struct Piece {
+    std::int32_t first;  ///< among the slice's entries
+    std::int32_t group;  ///< band x shapes + shape
+    std::uint16_t row;
+  };
+  struct Group {
+    int64_t lanes = 0;
+    int64_t place = 0;
+    int64_t value = 0;
+  };
+
+  static int steps_of(size_t group) { return static_cast<int>(group % most_steps) + 1; }
+  static bool is_along_row(size_t group) { return group % shapes >= most_steps; }
+
+  Steps room(int64_t steps, int64_t entries) {
+    const int64_t needed = steps + (entries / least_in_step_) + 1;
+    if (std::ssize(windows_) < needed) {
+      windows_.resize(needed);
+      picks_.resize(needed * lanes_);
+      values_.resize(needed * lanes_);
     }
-    const int64_t entries = rows_.offsets[end] - rows_.offsets[first];
-    const int64_t last = rows_.offsets[end] - 1;
-    const size_t before = slice_.windows.size();
-    int64_t steps = 0;
-    for (int64_t done = 0; done < entries; ++steps) {
-      if (steps * least_in_step_ >= std::min(entries, (2 * done) + (2 * least_in_step_))) {
-        slice_.windows.resize(before);
-        slice_.picks.resize(before * lanes_);
-        panel_values_.resize(before * lanes_);
-        return false;
-      }
-      const auto window = static_cast<std::int32_t>(
-          std::min<int64_t>(std::ranges::min(next), rows_.columns - lanes_));
-      slice_.windows.push_back(window);
-      std::array<std::int8_t, most_lanes> picks{};
-      std::array<T, most_lanes> values{};
-      unsigned takers = 0;
-      for (int lane = 0; lane < most_lanes; ++lane)
-        takers |= (next[lane] - window < lanes_ ? 1U : 0U) << lane;
-      picks.fill(-1);
-      for (; takers != 0; takers &= takers - 1, ++done) {
-        const int lane = std::countr_zero(takers);
-        picks[lane] = static_cast<std::int8_t>(next[lane] - window);
-        values[lane] = values_[at[lane]++];
-        next[lane] =
-            rows_.indices[std::min(at[lane], last)] | (at[lane] < stop[lane] ? 0 : INT32_MAX);
-      }
-      slice_.picks.insert(slice_.picks.end(), picks.begin(), picks.begin() + lanes_);
-      panel_values_.insert(panel_values_.end(), values.begin(), values.begin() + lanes_);
-    }
-    if (steps > 0)
-      slice_.panels.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(steps)});
-    return true;
+    return {&windows_[steps], &picks_[steps * lanes_], &values_[steps * lanes_]};
   }
 
-  /// Calls `visit(group, row, first entry, length)`. A group is one length within one band.
-  template <class Visit>
-  void for_each_piece(Visit visit) const {
-    const std::int32_t* indices = rows_.indices;
-    for (const auto& [first, end] : rest_) {
-      for (int64_t row = first; row < end; ++row) {
-        for (int64_t at = rows_.offsets[row], stop = rows_.offsets[row + 1]; at < stop;) {
-          const std::int32_t band = indices[at] >> 16;
-          int64_t length = std::min<int64_t>(stop - at, longest_piece);
-          if (indices[at + length - 1] >> 16 != band) {
-            for (length = 1; indices[at + length] >> 16 == band;) ++length;
-          }
-          visit((int64_t{band} * longest_piece) + length - 1, row, at, length);
-          at += length;
+  void cut_row(const MatrixView& rows, int64_t row) {
+    const std::int32_t* indices = rows.indices + rows.offsets[0];
+    auto at = static_cast<std::int32_t>(rows.offsets[row] - rows.offsets[0]);
+    const auto add = [&](int group, int lanes) {
+      pieces_.push_back({at, group, static_cast<std::uint16_t>(row)});
+      groups_[group].lanes += lanes;
+      at += lanes * steps_of(group);
+    };
+    for (const auto end = static_cast<std::int32_t>(rows.offsets[row + 1] - rows.offsets[0]);
+         at < end;) {
+      const int band = indices[at] >> quad_bits;
+      std::int32_t stop = end;
+      if (indices[end - 1] >> quad_bits != band) {
+        for (stop = at + 1; indices[stop] >> quad_bits == band;) ++stop;
+      }
+      while (stop - at > most_steps)
+        add((band * shapes) + most_steps + std::min((stop - at) / quad_lanes, most_steps) - 1,
+            quad_lanes);
+      if (at < stop) add((band * shapes) + stop - at - 1, 1);
+    }
+  }
+
+  /// Gives each group its place, and returns the number of values.
+  int64_t plan_quads(Slice& slice) {
+    int64_t values = 0;
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      const Slice::Quads quads{
+          .first_column = static_cast<std::int32_t>(i / shapes << quad_bits),
+          .steps = steps_of(i),
+          .count = static_cast<std::int32_t>(ceil_div(groups_[i].lanes, quad_lanes)),
+          .along_row = is_along_row(i)};
+      if (quads.count > 0) slice.quads.push_back(quads);
+      groups_[i] = {.lanes = 0, .place = slice.place_count, .value = values};
+      slice.place_count += int64_t{quads.count} * quad_lanes * (quads.steps + 1);
+      values += int64_t{quads.count} * quad_lanes * quads.steps;
+    }
+    return values;
+  }
+
+  void fill_quads(const MatrixView& rows, const Slice& slice) {
+    const std::int32_t* indices = rows.indices + rows.offsets[0];
+    const T* values = static_cast<const T*>(rows.data) + rows.offsets[0];
+    for (const auto [first, number, row] : pieces_) {
+      Group& group = groups_[number];
+      const int steps = steps_of(number);
+      std::uint16_t* place = slice.places + group.place + group.lanes;
+      T* value = static_cast<T*>(slice.quad_values) + group.value + group.lanes;
+      *place = row;
+      if (is_along_row(number)) {
+        std::copy_n(indices + first, quad_lanes * steps, place + quad_lanes);
+        std::copy_n(values + first, quad_lanes * steps, value);
+        group.lanes = quad_lanes;
+      } else {
+        for (int step = 0; step < steps; ++step) {
+          place[(step + 1) * quad_lanes] = static_cast<std::uint16_t>(indices[first + step]);
+          value[step * quad_lanes] = values[first + step];
+        }
+        ++group.lanes;
+      }
+      const int64_t filled = group.lanes & quad_lanes;
+      group = {group.lanes - filled, group.place + (filled * (steps + 1)),
+               group.value + (filled * steps)};
+    }
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      for (auto [lane, place, value] = groups_[i]; lane % quad_lanes != 0; ++lane) {
+        slice.places[place + lane] = static_cast<std::uint16_t>(rows.rows);
+        for (int step = 0; step < steps_of(i); ++step) {
+          slice.places[place + lane + ((step + 1) * quad_lanes)] = 0;
+          static_cast<T*>(slice.quad_values)[value + lane + (step * quad_lanes)] = 0;
         }
       }
     }
   }
 
-  void add_quads(int64_t bands) {
-    struct Group {
-      int64_t pieces = 0;
-      int64_t place = 0;
-      int64_t value = 0;
-    };
-    std::vector<Group> groups(bands * longest_piece);
-    for_each_piece([&](int64_t group, int64_t, int64_t, int64_t) { ++groups[group].pieces; });
-    int64_t places = 0;
-    int64_t values = 0;
-    for (int64_t i = 0; i < std::ssize(groups); ++i) {
-      const Slice::Quads quads{
-          .first_column = static_cast<std::int32_t>(i / longest_piece * quad_span),
-          .length = static_cast<std::int32_t>((i % longest_piece) + 1),
-          .count = ceil_div(groups[i].pieces, quad_lanes)};
-      if (quads.count > 0) slice_.quads.push_back(quads);
-      groups[i] = {.pieces = 0, .place = places, .value = values};
-      places += quads.count * quad_lanes * (quads.length + 1);
-      values += quads.count * quad_lanes * quads.length;
-    }
-    slice_.places.resize(places);
-    slice_.quad_values = allocate_zeroed(bytes_of<T>(values));
-    slice_.bytes += (2 * places) + bytes_of<T>(values);
-    for_each_piece([&](int64_t number, int64_t row, int64_t first, int64_t length) {
-      Group& group = groups[number];
-      const int64_t lane = group.pieces++ & (quad_lanes - 1);
-      std::uint16_t* place = &slice_.places[group.place + lane];
-      T* value = static_cast<T*>(slice_.quad_values.get()) + group.value + lane;
-      *place = static_cast<std::uint16_t>(row);
-      for (int64_t i = 0; i < length; ++i) {
-        place[(i + 1) * quad_lanes] = static_cast<std::uint16_t>(rows_.indices[first + i]);
-        value[i * quad_lanes] = values_[first + i];
-      }
-      const int64_t filled = (lane + 1) & quad_lanes;
-      group.place += filled * (length + 1);
-      group.value += filled * length;
-    });
-    for (const Group& group : groups) {
-      for (int64_t piece = group.pieces; piece % quad_lanes != 0; ++piece)
-        slice_.places[group.place + (piece % quad_lanes)] = static_cast<std::uint16_t>(rows_.rows);
-    }
-  }
-
-  MatrixView rows_;
-  const T* values_;
-  int lanes_;
+  const MatrixView& all_;
+  int64_t lanes_;
   int least_in_step_;
-  Slice& slice_;
-  std::vector<T> panel_values_;
-  std::vector<std::pair<int64_t, int64_t>> rest_;  ///< the runs of rows that no panel has
+  int64_t bands_;
+  std::vector<std::int32_t> windows_;
+  std::vector<std::int8_t> picks_;
+  std::vector<T> values_;
+  std::vector<Piece> pieces_;
+  std::vector<Group> groups_;
 };
 
-}  // namespace
-
-std::vector<Slice> pack_slices(const MatrixView& rows, SparseFormat format, int lanes, Job& job) {
-  // Each slice reads every band of the operand, so a wide matrix wants few slices.
+std::vector<Slice> cut_slices(const MatrixView& rows, int threads) {
   const int64_t work = rows.entries() + (2 * rows.rows);
   const int64_t parts =
-      std::clamp<int64_t>(work / 16384, 1, job.threads() > 1 ? 4 * job.threads() : 1);
-  const int64_t most_work = std::min(
-      ceil_div(work, parts > job.threads() ? parts / job.threads() * job.threads() : parts),
-      std::clamp<int64_t>(2 * rows.columns, 1 << 17, 1 << 21));
+      threads == 1 ? 1 : threads * std::clamp<int64_t>(work / threads >> 16, 1, 4);
+  // Each slice reads every band of the operand, so a wide matrix wants few slices.
+  const int64_t most_work =
+      std::clamp<int64_t>(work < 1 << 14 ? work : ceil_div(work, parts), 1 << 13,
+                          std::clamp<int64_t>(2 * rows.columns, 1 << 17, 1 << 21));
   std::vector<Slice> slices;
   for (int64_t first = 0, end = 0; first < rows.rows; first = end) {
-    while (end < std::min(rows.rows, first + quad_span - most_lanes) &&
+    while (end < std::min(rows.rows, first + (1 << quad_bits) - most_lanes) &&
            rows.offsets[end] - rows.offsets[first] + (2 * (end - first)) < most_work) {
       end = std::min(rows.rows, end + most_lanes);
     }
     slices.push_back({.first = first, .rows = end - first});
   }
+  return slices;
+}
+
+}  // namespace
+
+std::vector<Slice> pack_slices(const MatrixView& rows, SparseFormat format, Job& job) {
+  std::vector<Slice> slices = cut_slices(rows, job.threads());
   if (format == SparseFormat::csr) return slices;
-  job.for_each(std::ssize(slices), job.workers_for(4.0 * static_cast<double>(work)),
-               [&](int64_t slice, int /*worker*/) {
-                 with_real(rows.type,
-                           [&]<class T>(T) { SlicePacker<T>(rows, lanes, slices[slice]).pack(); });
-               });
+  const int workers = job.workers_for(3.0 * static_cast<double>(rows.entries()));
+  with_real(rows.type, [&]<class T>(T) {
+    std::vector packers(workers, SlicePacker<T>(rows));
+    job.share_out(std::ssize(slices), workers,
+                  [&](int64_t slice, int worker) { packers[worker].pack(slices[slice]); });
+  });
   return slices;
 }
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "sparse/cpu/slab_product.hpp"
 #include "sparse/cpu/slices.hpp"
 #include "sparse/kernels.hpp"
 
@@ -10,6 +9,8 @@
 #define HWY_TARGET_INCLUDE "sparse/cpu/vector_product.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "sparse/cpu/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ilk::sparse::HWY_NAMESPACE {
@@ -26,22 +27,21 @@ struct QuadOf {
 /// Adds four values, times the operand's elements at those places, to `sums`.
 template <class T, class Quad, class Place>
 HWY_INLINE void add_quad(Quad& sums, const T* values, const T* operand, const Place* places) {
-  // Two places a load, as loads are what the processor runs out of.
-  using Pair = std::conditional_t<sizeof(Place) == 2, std::uint32_t, std::uint64_t>;
-  constexpr int bits = 8 * sizeof(Place);
-  constexpr Pair low = (Pair{1} << bits) - 1;
-  Pair first;
-  Pair second;
+  // Several places a load, as loads are what the processor runs out of.
+  constexpr int in_word = sizeof(std::uint64_t) / sizeof(Place);
+  std::uint64_t words[quad_lanes / in_word];
   Quad factors;
-  std::memcpy(&first, places, sizeof first);
-  std::memcpy(&second, places + 2, sizeof second);
+  std::memcpy(words, places, sizeof words);
   std::memcpy(&factors, values, sizeof factors);
-  sums += factors * Quad{operand[first & low], operand[first >> bits], operand[second & low],
-                         operand[second >> bits]};
+  const auto at = [&](int lane) {
+    return operand[static_cast<std::make_unsigned_t<Place>>(words[lane / in_word] >>
+                                                            (lane % in_word * 8 * sizeof(Place)))];
+  };
+  sums += factors * Quad{at(0), at(1), at(2), at(3)};
 }
 
 template <class T>
-void multiply_rows(const MatrixView& rows, const T* operand, T* product) {
+HWY_NOINLINE void multiply_rows(const MatrixView& rows, const T* operand, T* product) {
   const auto* values = static_cast<const T*>(rows.data);
   for (int64_t row = 0; row < rows.rows; ++row) {
     typename QuadOf<T>::Type sums{};
@@ -58,19 +58,22 @@ void multiply_rows(const MatrixView& rows, const T* operand, T* product) {
   }
 }
 
-template <class T>
-void add_quads(const Slice& slice, const T* operand, T* sums) {
-  const std::uint16_t* places = slice.places.data();
-  const auto* values = static_cast<const T*>(slice.quad_values.get());
-  for (const auto [first_column, length, count] : slice.quads) {
-    const T* band = operand + first_column;
-    for (int64_t i = 0; i < count; ++i) {
-      std::uint64_t rows;
-      std::memcpy(&rows, places, sizeof rows);
-      places += quad_lanes;
-      typename QuadOf<T>::Type quad{};
-      for (int step = 0; step < length; ++step, places += quad_lanes, values += quad_lanes)
-        add_quad(quad, values, band, places);
+template <bool AlongRow, class T>
+HWY_NOINLINE void add_quads(Slice::Quads quads, const std::uint16_t* places, const T* values,
+                            const T* operand, T* sums) {
+  for (int left = quads.count; left > 0; --left) {
+    std::uint64_t rows;
+    std::memcpy(&rows, places, sizeof rows);
+    // The processor's own prefetching is thrown off by the scattered loads.
+    __builtin_prefetch(places + 512);
+    __builtin_prefetch(values + 384);
+    places += quad_lanes;
+    typename QuadOf<T>::Type quad{};
+    for (int step = 0; step < quads.steps; ++step, places += quad_lanes, values += quad_lanes)
+      add_quad(quad, values, operand, places);
+    if constexpr (AlongRow) {
+      sums[rows & 0xffff] += (quad[0] + quad[2]) + (quad[1] + quad[3]);
+    } else {
       for (int lane = 0; lane < quad_lanes; ++lane)
         sums[rows >> (16 * lane) & 0xffff] += quad[lane];
     }
@@ -78,29 +81,24 @@ void add_quads(const Slice& slice, const T* operand, T* sums) {
 }
 
 template <class T>
-void set_panels(const Slice& slice, const T* operand, T* sums) {
+HWY_NOINLINE void set_panels(const Slice& slice, const T* operand, T* sums) {
   constexpr hn::ScalableTag<T> tag;
   constexpr int lanes = hn::MaxLanes(tag);
   if constexpr (lanes >= 8) {
     const hn::RebindToSigned<hn::ScalableTag<T>> index_tag;
-    const std::int32_t* window = slice.windows.data();
-    const std::int8_t* picks = slice.picks.data();
-    const auto* values = static_cast<const T*>(slice.panel_values.get());
+    const std::int32_t* window = slice.windows;
+    const std::int8_t* picks = slice.picks;
+    const auto* values = static_cast<const T*>(slice.panel_values);
     const auto step = [&](auto sum) HWY_ATTR {
-      const auto narrow = hn::PromoteTo(hn::CappedTag<std::int32_t, lanes>(),
-                                        hn::LoadU(hn::CappedTag<std::int8_t, lanes>(), picks));
-      auto wide = hn::Zero(index_tag);
-      if constexpr (sizeof(T) == 8) {
-        wide = hn::PromoteTo(index_tag, narrow);
-      } else {
-        wide = narrow;
-      }
+      const auto wide =
+          widened<T>(hn::PromoteTo(hn::CappedTag<std::int32_t, lanes>(),
+                                   hn::LoadU(hn::CappedTag<std::int8_t, lanes>(), picks)));
       // An idle lane takes a zero, not whatever lies in the window: that might be infinite.
-      const auto idle = hn::Lt(wide, hn::Zero(index_tag));
-      const auto picked =
-          hn::TableLookupLanes(hn::LoadU(tag, operand + *window),
-                               hn::IndicesFromVec(tag, hn::IfThenZeroElse(idle, wide)));
-      sum = hn::MulAdd(hn::Load(tag, values), hn::IfThenZeroElse(hn::RebindMask(tag, idle), picked),
+      const auto busy = hn::Gt(wide, hn::Set(index_tag, -1));
+      const auto picked = hn::TableLookupLanes(
+          hn::LoadU(tag, operand + *window),
+          hn::IndicesFromVec(tag, hn::And(wide, hn::Set(index_tag, lanes - 1))));
+      sum = hn::MulAdd(hn::Load(tag, values), hn::IfThenElseZero(hn::RebindMask(tag, busy), picked),
                        sum);
       ++window;
       picks += lanes;
@@ -126,10 +124,21 @@ void multiply_as(const MatrixView& rows, const Slice& slice, const T* operand, T
     return multiply_rows(rows.slice(slice.first, slice.rows), operand, product + slice.first);
   // With room for the lanes that have no row.
   thread_local std::vector<T> kept;
-  kept.assign(slice.rows + 16, 0);
+  if (std::ssize(kept) < slice.rows + most_lanes) kept.resize(slice.rows + most_lanes);
   T* sums = kept.data();
+  std::memset(sums, 0, bytes_of<T>(slice.rows + 1));
+  T padded[most_lanes] = {};
+  if (rows.columns < most_lanes)
+    operand = std::copy_n(operand, rows.columns, padded) - rows.columns;
   set_panels(slice, operand, sums);
-  add_quads(slice, operand, sums);
+  const std::uint16_t* places = slice.places;
+  const auto* values = static_cast<const T*>(slice.quad_values);
+  for (const Slice::Quads& quads : slice.quads) {
+    const auto add = quads.along_row ? &add_quads<true, T> : &add_quads<false, T>;
+    add(quads, places, values, operand + quads.first_column, sums);
+    places += int64_t{quads.count} * quad_lanes * (quads.steps + 1);
+    values += int64_t{quads.count} * quad_lanes * quads.steps;
+  }
   std::copy_n(sums, slice.rows, product + slice.first);
 }
 
@@ -155,13 +164,12 @@ HWY_EXPORT(multiply_slice);
 class VectorLayout final : public Layout {
  public:
   VectorLayout(const MatrixView& rows, SparseFormat format, Job& job)
-      : rows_(rows),
-        slices_(pack_slices(rows, format, static_cast<int>(lanes_of(rows.type)), job)) {
+      : rows_(rows), slices_(pack_slices(rows, format, job)) {
     for (const Slice& slice : slices_) {
       bytes_ += sizeof slice + slice.bytes;
       nanoseconds_ +=
-          slice.packed ? (0.8 * static_cast<double>(slice.windows.size())) +
-                             (0.17 * static_cast<double>(slice.places.size()))
+          slice.packed ? (0.8 * static_cast<double>(slice.steps)) +
+                             (0.17 * static_cast<double>(slice.place_count))
                        : 0.3 * static_cast<double>(rows.slice(slice.first, slice.rows).entries() +
                                                    (3 * slice.rows));
     }
@@ -170,12 +178,12 @@ class VectorLayout final : public Layout {
   [[nodiscard]] size_t bytes() const override { return bytes_; }
 
   void multiply(const MatrixView& dense, const Product& product, Job& job) const override {
-    static const double F = getenv("WF") ? atof(getenv("WF")) : 5;
-    job.for_each(
-        std::ssize(slices_), job.workers_for(nanoseconds_ * F), [&](int64_t slice, int /*worker*/) {
-          HWY_DYNAMIC_DISPATCH(multiply_slice)(rows_, slices_[slice], dense.data, product.data);
-          job.advance(1 / static_cast<double>(slices_.size()));
-        });
+    job.share_out(std::ssize(slices_), job.workers_for_call(nanoseconds_),
+                  [&](int64_t slice, int /*worker*/) {
+                    HWY_DYNAMIC_DISPATCH(multiply_slice)(rows_, slices_[slice], dense.data,
+                                                         product.data);
+                    job.advance(1 / static_cast<double>(slices_.size()));
+                  });
   }
 
  private:

@@ -1,0 +1,85 @@
+// Deals a panel's entries into steps. Each window starts at the leftmost entry that is left.
+#include <algorithm>
+
+#include "sparse/cpu/slices.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sparse/cpu/windows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "sparse/cpu/widen-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ilk::sparse::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+int64_t pack_as(const MatrixView& rows, int least_entries, const Steps& to) {
+  constexpr hn::ScalableTag<T> tag;
+  constexpr int lanes = hn::MaxLanes(tag);
+  if constexpr (lanes < 8) {
+    return -1;
+  } else {
+    constexpr hn::CappedTag<std::int32_t, lanes> index_tag;
+    const int64_t entries = rows.entries();
+    if (entries == 0) return 0;
+    if (entries > INT32_MAX) return -1;
+    const std::int32_t* indices = rows.indices + rows.offsets[0];
+    const T* values = static_cast<const T*>(rows.data) + rows.offsets[0];
+    std::int32_t starts[lanes + 1];
+    for (int64_t lane = 0; lane <= lanes; ++lane)
+      starts[lane] =
+          static_cast<std::int32_t>(rows.offsets[std::min(lane, rows.rows)] - rows.offsets[0]);
+    auto at = hn::LoadU(index_tag, starts);
+    const auto end = hn::LoadU(index_tag, starts + 1);
+    const auto last_window =
+        hn::Set(index_tag, static_cast<std::int32_t>(std::max<int64_t>(rows.columns - lanes, 0)));
+    int64_t step = 0;
+    for (int64_t done = 0; done < entries; ++step) {
+      if (step * least_entries >= std::min(entries, (3 * done / 2) + (2 * least_entries)))
+        return -1;
+      const auto has_more = hn::Lt(at, end);
+      const auto places = hn::IfThenElseZero(has_more, at);
+      const auto next = hn::IfThenElse(has_more, hn::GatherIndex(index_tag, indices, places),
+                                       hn::Set(index_tag, INT32_MAX));
+      const auto window = hn::Min(hn::MinOfLanes(index_tag, next), last_window);
+      const auto picks = hn::Sub(next, window);
+      const auto takes = hn::Lt(picks, hn::Set(index_tag, lanes));
+      const auto minus_taken = hn::VecFromMask(index_tag, takes);
+      constexpr hn::CappedTag<std::int8_t, lanes> pick_tag;
+      to.windows[step] = hn::GetLane(window);
+      hn::StoreU(hn::DemoteTo(pick_tag, hn::Or(picks, hn::Not(minus_taken))), pick_tag,
+                 to.picks + (step * lanes));
+      const auto kept = hn::BitCast(tag, widened<T>(minus_taken));
+      hn::StoreU(hn::And(hn::GatherIndex(tag, values, widened<T>(places)), kept), tag,
+                 static_cast<T*>(to.values) + (step * lanes));
+      at = hn::Sub(at, minus_taken);
+      done += hn::CountTrue(index_tag, takes);
+    }
+    return step;
+  }
+}
+
+int64_t pack_windows(const MatrixView& rows, int least_entries, const Steps& to) {
+  return rows.type == ElementType::float64 ? pack_as<double>(rows, least_entries, to)
+                                           : pack_as<float>(rows, least_entries, to);
+}
+
+}  // namespace
+}  // namespace ilk::sparse::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ilk::sparse {
+
+HWY_EXPORT(pack_windows);
+
+int64_t pack_windows(const MatrixView& rows, int least_entries, const Steps& to) {
+  return HWY_DYNAMIC_DISPATCH(pack_windows)(rows, least_entries, to);
+}
+
+}  // namespace ilk::sparse
+#endif
