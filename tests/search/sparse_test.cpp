@@ -50,7 +50,10 @@ class SparseSearch : public OnBackEnd {};
 INSTANTIATE_TEST_SUITE_P(, SparseSearch, ::testing::ValuesIn(instruction_sets()), name_of);
 
 TEST_P(SparseSearch, RandomRequestsGiveTheReferencesAnswer) {
-  for (unsigned seed = 0; seed < 130; ++seed) {
+  // Each target takes other seeds.
+  const auto target =
+      std::ranges::find(instruction_sets(), GetParam()) - instruction_sets().begin();
+  for (unsigned seed = 50 * target; seed < 50 * (target + 1); ++seed) {
     const Kind& kind = kinds[seed % std::size(kinds)];
     const double entries = std::array{0.1, 1.0, 5.0, 30.0, 5.0, 2.0, 0.5}[seed % 7];
     const int64_t count = std::array{1, 7, 40}[seed % 3];

@@ -89,6 +89,7 @@ class SparsePass final : public Pass {
       for (int64_t i = 0; i < end - first; ++i, job_.advance()) {
         if (part == first_part || end - first > 1)
           visitor.load(batch.queries, task_.query(first + i));
+        if (screens_) fetch_ahead(postings_->blocks[part], first + i, end);
         visit_part(visitor, first + i, part,
                    {.items = items_,
                     .norms = postings_ != nullptr ? postings_->norms.data() : nullptr,
@@ -101,6 +102,17 @@ class SparsePass final : public Pass {
     }
     kept = std::move(visitor);
     return best;
+  }
+
+  /// Where columns are many and short, a query would otherwise spend its time waiting for memory.
+  void fetch_ahead(const Block& block, int64_t q, int64_t end) const {
+    if (block.slots.size() < 1 << 17) return;
+    const auto columns_of = [&](int64_t later) {
+      const MatrixView row = task_.batch.queries.slice(task_.query(later), 1);
+      return std::span(row.indices + row.offsets[0], std::min<int64_t>(row.entries(), 32));
+    };
+    if (q + 2 < end) block.fetch_slots(columns_of(q + 2));
+    if (q + 1 < end) block.fetch_singles(columns_of(q + 1));
   }
 
   void visit_part(Visitor& visitor, int64_t q, int64_t part, const Visit& visit) const {

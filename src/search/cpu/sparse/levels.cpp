@@ -38,7 +38,7 @@ void add_columns(const Block& block, std::span<const Weighted> columns, std::int
 #pragma GCC unroll 4
     for (const Single *at = singles + slot[0].single, *end = singles + slot[1].single; at < end;
          ++at)
-      levels[at->position] += weigh(at->code, weight);
+      levels[at->position()] += at->weighed(weight);
   }
   const std::uint32_t* starts = block.strip_starts.data();
   const std::int16_t* strips = block.strips.data();

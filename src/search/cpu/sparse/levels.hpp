@@ -8,6 +8,8 @@
 
 namespace ilk::knn {
 
+/// Levels lie between this and its negative.
+inline constexpr int top_level = INT16_MAX;
 /// No row's level is this low.
 inline constexpr std::int16_t no_level = INT16_MIN;
 

@@ -13,7 +13,7 @@ namespace ilk::knn {
 namespace {
 
 /// From this many entries a strip is faster than their singles, and hardly larger.
-const int least_in_strip = getenv("STRIP") ? atoi(getenv("STRIP")) : 6;
+constexpr int least_in_strip = 5;
 /// Keeps a block's places within 32 bits, and its making short enough to cancel between.
 constexpr int64_t most_block_entries = int64_t{1} << 24;
 
@@ -21,10 +21,10 @@ int64_t length_of(const RowSet& items, int64_t row) {
   return items.end_entry(row) - items.first_entry(row);
 }
 
-/// A block's levels should stay in the L1 cache. Where rows share so few columns that a query would
-/// spend its time on looking them up, blocks grow until a column has some dozens of entries.
+/// A block's levels should stay close to the L1 cache. Where rows share so few columns that a query
+/// would spend its time on looking them up, blocks grow until a column has some dozens of entries.
 int64_t block_rows_for(const RowSet& items) {
-  const int64_t least = getenv("BLOCK") ? atoi(getenv("BLOCK")) : 40'000;
+  constexpr int64_t least = 40'000;
   if (items.rows <= least) return least;
   std::vector<std::int32_t> columns;
   int64_t sampled = 0;
@@ -75,6 +75,8 @@ std::vector<Block> plan_blocks(const RowSet& items, Metric metric, std::span<con
       blocks.push_back({.rows = {first, end}, .screened = number != unscreened});
     }
   }
+  // Long rows have the largest products, but short ones tend to be nearest.
+  if (metric == Metric::l2) std::ranges::reverse(blocks);
   return blocks;
 }
 
@@ -97,11 +99,17 @@ class BlockMaker {
   }
 
  private:
-  /// Calls `visit(position, first entry, end)` for each row.
+  /// Calls `visit(position, first entry, end)` for each row, whose slots it fetches in time.
   template <class Visit>
   void for_each_row(Visit visit) {
+    constexpr size_t ahead = 4;
     for (std::uint32_t position = 0; position < block_.rows.size(); ++position) {
       if (position % 4096 == 0) job_.advance();
+      if (block_.slots.size() > 1 << 16 && position + ahead < block_.rows.size()) {
+        const int64_t later = block_.rows[position + ahead];
+        for (int64_t at = items_.first_entry(later); at < items_.end_entry(later); ++at)
+          __builtin_prefetch(&block_.slots[block_.home(items_.stored.indices[at])]);
+      }
       const int64_t row = block_.rows[position];
       visit(position, items_.first_entry(row), items_.end_entry(row));
     }
@@ -127,8 +135,11 @@ class BlockMaker {
       block_.bias[position] = to_code((squares(position) - block_.least_squares) * scale);
   }
 
-  void rehash(size_t slots) {
-    for (const Block::Slot& slot : std::exchange(block_.slots, std::vector<Block::Slot>(slots))) {
+  void rehash(int64_t slots) {
+    const Buffer<Block::Slot> old = std::exchange(block_.slot_memory, Buffer<Block::Slot>(slots));
+    std::fill_n(block_.slot_memory.data(), slots, Block::Slot{});
+    for (const Block::Slot& slot :
+         std::exchange(block_.slots, std::span(block_.slot_memory.data(), slots))) {
       if (slot.column >= 0) block_.slots[block_.find(slot.column)] = slot;
     }
   }
@@ -136,15 +147,14 @@ class BlockMaker {
   /// Leaves in each slot's `single` where its entries start.
   void count_columns() {
     block_.hashed = items_.columns > 2 * entries_;
-    block_.slots.resize(block_.hashed ? std::min<int64_t>(2 * entries_, 1 << 12) + 4
-                                      : items_.columns + 2);
+    rehash(block_.hashed ? std::min<int64_t>(2 * entries_, 1 << 12) + 4 : items_.columns + 2);
     size_t taken = 0;
     for_each_row([&](std::uint32_t /*position*/, int64_t first, int64_t end) {
       for (const std::int32_t column : std::span(items_.stored.indices + first, end - first)) {
         Block::Slot& slot = block_.slots[block_.find(column)];
         slot.column = column;
         if (slot.single++ == 0 && block_.hashed && 2 * ++taken > block_.slots.size())
-          rehash(std::min<size_t>(2 * block_.slots.size(), (2 * entries_) + 4));
+          rehash(std::min(2 * std::ssize(block_.slots), (2 * entries_) + 4));
       }
     });
     std::uint32_t total = 0;
@@ -162,14 +172,14 @@ class BlockMaker {
       const double scale = norm > 0 ? full_code / norm : 0;
       for (int64_t at = first; at < end; ++at) {
         singles[block_.slots[block_.find(items_.stored.indices[at])].single++] = {
-            position, to_code(values[at] * scale)};
+            position, values[at] * scale};
       }
     });
   }
 
   void gather_strips() {
     const Buffer<Single> all = block_.singles;
-    const auto strip_of = [&](std::uint32_t at) { return all[at].position / strip_rows; };
+    const auto strip_of = [&](std::uint32_t at) { return all[at].position() / strip_rows; };
     std::vector<std::uint32_t> starts;
     std::vector<std::int16_t> strips;
     std::uint32_t at = 0;
@@ -186,7 +196,7 @@ class BlockMaker {
         starts.push_back(strip * strip_rows);
         strips.resize(strips.size() + strip_rows);
         for (; at < end && strip_of(at) == strip; ++at)
-          (strips.end() - strip_rows)[all[at].position % strip_rows] = all[at].code;
+          (strips.end() - strip_rows)[all[at].position() % strip_rows] = all[at].code();
       }
     }
     if (starts.empty()) return;
@@ -241,7 +251,7 @@ CodeSize Postings::size_for(const RowSet& items, const Job& job) {
   }
   const int64_t blocks = 8 + (items.rows / 20'000) + (entries / most_block_entries);
   const size_t slots = bytes_of<Block::Slot>(std::min(2 * entries, 4 * items.columns * blocks));
-  const size_t kept = (12 * entries) + slots + (22 * items.rows) + 4096;
+  const size_t kept = (14 * entries) + slots + (22 * items.rows) + 4096;
   const size_t making = 24 * std::min(entries, most_block_entries * job.threads());
   return {.kept = kept, .peak = kept + making + (32 * items.rows)};
 }

@@ -1,6 +1,7 @@
 // Sparse items by column, in 16-bit codes: what the sparse screen reads.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/buffer.hpp"
@@ -9,13 +10,14 @@
 
 namespace ilk::knn {
 
-/// The code of a value as large as the block's norm.
-inline constexpr int full_code = 32767;
+/// The code of a value as large as the block's norm. It leaves room for a single's rounding.
+inline constexpr int full_code = 32736;
 /// Where a column has many of these neighbouring rows, it holds a code for each of them.
 inline constexpr int strip_rows = 32;
 /// Blocks are padded to this many rows.
 inline constexpr int sheet_rows = 16 * strip_rows;
-inline constexpr int64_t most_block_rows = int64_t{1} << 20;
+inline constexpr int position_bits = 20;
+inline constexpr int64_t most_block_rows = int64_t{1} << position_bits;
 /// With a norm below this, squares and products may underflow, and the screen's bound fails.
 inline constexpr double least_screened_norm = 1e-100;
 
@@ -24,9 +26,26 @@ inline std::int16_t to_code(double scaled) {
   return static_cast<std::int16_t>(scaled + std::copysign(0.5, scaled));
 }
 
-struct [[gnu::packed]] Single {
-  std::uint32_t position;
-  std::int16_t code;
+/// A position and a code in one word. The position's bits double as the code's lowest, so the code
+/// is good to 8 units.
+class Single {
+ public:
+  Single(std::uint32_t position, double code) {
+    const double steps = ((code * (1 << 16)) - position) / most_block_rows;
+    word_ = static_cast<std::int32_t>((to_code(steps) * most_block_rows) + position);
+  }
+
+  [[nodiscard]] std::uint32_t position() const { return word_ & (most_block_rows - 1); }
+  [[nodiscard]] std::int16_t code() const {
+    return static_cast<std::int16_t>((word_ + (1 << 15)) >> 16);
+  }
+  /// code x weight / 2^15, rounded.
+  [[nodiscard]] int weighed(int64_t weight) const {
+    return static_cast<int>(((word_ * weight) + (1 << 30)) >> 31);
+  }
+
+ private:
+  std::int32_t word_;
 };
 
 /// Items of like norms. A position is a place in `rows`.
@@ -51,12 +70,31 @@ struct Block {
     return slot;
   }
 
+  /// A query with these columns comes after the next, or next: fetches what it will read first.
+  void fetch_slots(std::span<const std::int32_t> columns) const {
+    for (const std::int32_t column : columns) __builtin_prefetch(&slots[home(column)]);
+  }
+  void fetch_singles(std::span<const std::int32_t> columns) const {
+    for (const std::int32_t column : columns) {
+      const Slot* slot = &slots[find(column)];
+      const size_t last = std::max(slot[1].single, 1U) - 1;
+      for (const size_t ahead : {0, 16, 32, 48})
+        __builtin_prefetch(singles.data() + std::min(slot[0].single + ahead, last));
+    }
+  }
+
+  [[nodiscard]] int64_t row_at(int64_t position) const {
+    return rows.back() - rows.front() + 1 == std::ssize(rows) ? rows.front() + position
+                                                              : rows[position];
+  }
+
   std::vector<int64_t> rows;  ///< rising
   bool screened = true;       ///< or else it has nothing but its rows
   double norm = 0;            ///< the largest; under cosine, where rows are scaled, 1
   int64_t longest = 0;        ///< the entries of a row
   bool hashed = false;
-  std::vector<Slot> slots{};
+  std::span<Slot> slots{};
+  Buffer<Slot> slot_memory{};
   Buffer<Single> singles{};
   Buffer<std::uint32_t> strip_starts{};  ///< positions
   Buffer<std::int16_t> strips{};
@@ -76,7 +114,7 @@ struct Postings {
   [[nodiscard]] size_t bytes() const;
 
   std::vector<double> norms;  ///< exact, by row
-  std::vector<Block> blocks;  ///< by falling norm
+  std::vector<Block> blocks;  ///< the likeliest to hold the best first
 };
 
 }  // namespace ilk::knn

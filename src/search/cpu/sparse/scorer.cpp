@@ -14,6 +14,12 @@ namespace {
 
 class Lanes {
  public:
+  // Spelled out, as GCC would call on a string instruction that takes longer than a short row.
+  Lanes() {
+#pragma GCC unroll 32
+    for (double& sum : sums_) sum = 0;
+  }
+
   void add(std::int32_t column, double term) { sums_[column & (sum_lanes - 1)] += term; }
 
   [[nodiscard]] double total() const {
@@ -27,7 +33,7 @@ class Lanes {
   }
 
  private:
-  std::array<double, sum_lanes> sums_{};
+  std::array<double, sum_lanes> sums_;
 };
 
 }  // namespace
@@ -105,7 +111,9 @@ double SparseScorer::product(const std::int32_t* columns, const T* values, int64
     shared[found].value = term->value * values[i];
     found += term->column == column ? 1 : 0;
   }
-  if (found == 0) return 0;
+  // Two terms have one sum, in any lanes.
+  if (found <= 2)
+    return 0.0 + (found > 0 ? shared[0].value : 0) + (found > 1 ? shared[1].value : 0);
   Lanes lanes;
   for (const Term& term : std::span(shared, found)) lanes.add(term.column, term.value);
   return lanes.total();
@@ -136,6 +144,7 @@ void SparseScorer::keys(Metric metric, double query_norm, const RowSet& items, c
     const std::int32_t* columns = items.stored.indices;
     const auto* values = static_cast<const T*>(items.stored.data);
     for (const int64_t row : rows) {
+      if (norms != nullptr && metric == Metric::cosine) __builtin_prefetch(norms + row);
       __builtin_prefetch(columns + items.first_entry(row));
       __builtin_prefetch(values + items.first_entry(row));
     }

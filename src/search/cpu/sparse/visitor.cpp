@@ -3,6 +3,7 @@
 #include "search/cpu/sparse/visitor.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -27,16 +28,19 @@ class Visitor::Screening {
 
   /// Returns false, having done nothing, where the bound does not hold.
   bool run() {
-    const int64_t work = look_up();
+    work_ = look_up();
     const int64_t products = std::min(std::ssize(columns_), block_.longest);
     if (products > most_products) return false;
     const int cutoff = set_scale(products);
-    if (cutoff > full_code) return true;
+    if (cutoff > top_level) return true;
     own_.clean_ = false;
     add_columns(block_, columns_, levels_);
-    // A scan passes a strip in less time than a walk takes for two rows.
-    static const int W = getenv("WALK") ? atoi(getenv("WALK")) : 24;
-    if (W * work < rows_ || !scan(cutoff)) walk(cutoff);
+    // A scan passes a strip in about the time that a walk takes for one row.
+    if (24 * work_ < rows_) {
+      walk(cutoff, work_ > 4 * first_rank());
+    } else if (!scan(cutoff)) {
+      walk(cutoff, false);
+    }
     own_.clean_ = true;
     return true;
   }
@@ -69,11 +73,11 @@ class Visitor::Screening {
   /// Sets the weights and the slack, and returns the level that a row needs to have a chance.
   int set_scale(int64_t products) {
     const auto terms = static_cast<double>(products);
-    double slack = (0.501 * terms) + std::sqrt(terms) + 3;
+    double slack = (0.501 * terms) + (9.1 * std::sqrt(terms)) + 3;
     const double norm = visit_.query_norm;
     const bool cosine = visit_.metric == Metric::cosine;
     const double range = (cosine ? 1 : norm * block_.norm) + (block_.spread / 2);
-    const double per_score = range > 0 ? (full_code - 1 - slack) / range : 1;
+    const double per_score = range > 0 ? (full_code - slack) / range : 1;
     const double per_code = per_score * (1 << 15) / full_code;
     const double scale = per_code * block_.norm / (cosine && norm > 0 ? norm : 1);
     for (size_t i = 0; i < columns_.size(); ++i)
@@ -86,14 +90,22 @@ class Visitor::Screening {
     }
     slack = std::min(slack, 1e6);
     twice_slack_ = static_cast<int>(2 * slack) + 1;
-    if (slack == 1e6) return -full_code;
+    if (slack == 1e6) return -top_level;
     return static_cast<int>(
-        std::floor(std::clamp((needed * per_score) - slack, -1.0 * full_code, 1e6)));
+        std::floor(std::clamp((needed * per_score) - slack, -1.0 * top_level, 1e6)));
   }
 
   /// Bounds the relative error of the float64 sums.
   [[nodiscard]] double rounding() const {
     return static_cast<double>(std::ssize(own_.scorer_.terms()) + block_.longest + 64) * 0x1p-52;
+  }
+
+  /// A self-join forbids one of the best.
+  [[nodiscard]] int64_t first_rank() const { return visit_.k + (visit_.veto != nullptr ? 1 : 0); }
+
+  [[nodiscard]] bool allows(int64_t position) const {
+    return position < rows_ &&
+           (visit_.veto == nullptr || !visit_.veto->forbids(block_.row_at(position)));
   }
 
   [[nodiscard]] int with_bias(int level, std::uint32_t position) const {
@@ -106,8 +118,8 @@ class Visitor::Screening {
     const int64_t padded = round_up(rows_, sheet_rows);
     const std::span<const std::int16_t> peaks(own_.peaks_.data(), padded / 16);
     find_peaks(block_, bias_weight_, levels_, own_.peaks_.data());
-    const int64_t open = cutoff > -full_code ? count_reaching(peaks, cutoff) : std::ssize(peaks);
-    for (int64_t rank = visit_.k + (visit_.veto != nullptr ? 1 : 0); open > 0; rank *= 4) {
+    const int64_t open = cutoff > -top_level ? count_reaching(peaks, cutoff) : std::ssize(peaks);
+    for (int64_t rank = first_rank(); open > 0; rank *= 4) {
       int guess = no_level;
       if (2 * rank < open) {
         guess = level_at_rank(peaks, rank);
@@ -119,7 +131,7 @@ class Visitor::Screening {
         return false;
       count_ = 0;
       for (const std::uint32_t cell :
-           std::span(own_.cells_.data(), list_reaching(peaks, low, own_.cells_.data()))) {
+           std::span(own_.places_.data(), list_reaching(peaks, low, own_.places_.data()))) {
         take_cell((cell / strip_rows * sheet_rows) + (cell % strip_rows), low);
       }
       drop_forbidden();
@@ -127,19 +139,22 @@ class Visitor::Screening {
       if (low == cutoff || std::count_if(found_, found_ + count_, reaches) >= visit_.k) break;
     }
     std::fill_n(levels_, padded, 0);
-    settle();
+    narrow();
+    score_survivors();
     return true;
   }
 
   void take_cell(std::uint32_t first, int low) {
-    int64_t count = count_;
-    for (std::uint32_t position = first; position < first + sheet_rows; position += strip_rows) {
+    unsigned reaching = 0;
+    for (int strip = (sheet_rows / strip_rows) - 1; strip >= 0; --strip)
+      reaching = (2 * reaching) + (levels_[first + (strip * strip_rows)] >= low ? 1 : 0);
+    for (; reaching != 0; reaching &= reaching - 1) {
+      const std::uint32_t position = first + (std::countr_zero(reaching) * strip_rows);
       const int level = with_bias(levels_[position], position);
-      positions_[count] = position;
-      found_[count] = static_cast<std::int16_t>(level);
-      count += level >= low ? 1 : 0;
+      positions_[count_] = position;
+      found_[count_] = static_cast<std::int16_t>(level);
+      count_ += level >= low ? 1 : 0;
     }
-    count_ = count;
   }
 
   template <class Touch>
@@ -147,28 +162,41 @@ class Visitor::Screening {
     const Single* singles = block_.singles.data();
     for (const auto [slot, weight] : columns_) {
       for (size_t at = slot[0].single, end = slot[1].single; at < end; ++at)
-        touch(singles[at].position);
+        touch(singles[at].position());
       for (size_t strip = slot[0].strip; strip < slot[1].strip; ++strip) {
         for (int i = 0; i < strip_rows; ++i) touch(block_.strip_starts[strip] + i);
       }
     }
   }
 
-  /// Goes through the postings again. No other row has a level above 0.
-  void walk(int cutoff) {
-    const std::int16_t mark = cutoff > 0 ? 0 : no_level;
-    int64_t count = 0;
-    for_each_touched([&](std::uint32_t position) {
-      // The mark keeps a row from being taken twice, as a bias is never positive.
-      const int level = with_bias(std::exchange(levels_[position], mark), position);
-      positions_[count] = position;
-      found_[count] = static_cast<std::int16_t>(level);
-      count += level >= cutoff ? 1 : 0;
-    });
-    count_ = count;
-    drop_forbidden();
-    settle();
-    if (mark == 0) return;
+  /// Lists the touched rows that reach `cutoff`. `mark` replaces each level, and keeps a row from
+  /// being taken twice, as a bias is never positive.
+  void take_touched(int cutoff, std::int16_t mark) {
+    const auto take = [&, levels = levels_, positions = positions_, found = found_](auto level_of) {
+      int64_t count = 0;
+      for_each_touched([&](std::uint32_t position) {
+        const int level = level_of(std::exchange(levels[position], mark), position);
+        positions[count] = position;
+        found[count] = static_cast<std::int16_t>(level);
+        count += level >= cutoff ? 1 : 0;
+      });
+      count_ = count;
+    };
+    if (bias_weight_ == 0) return take([](int level, std::uint32_t /*position*/) { return level; });
+    take([&](int level, std::uint32_t position) { return with_bias(level, position); });
+  }
+
+  /// Goes through the postings again. No other row has a level above 0, and where enough lie well
+  /// above it, one pass both lists and clears them.
+  void walk(int cutoff, bool hopeful) {
+    if (cutoff > 0 || hopeful) {
+      take_touched(std::max(cutoff, 1), 0);
+      if (narrow() > 0 || cutoff > 0) return score_survivors();
+      add_columns(block_, columns_, levels_);
+    }
+    take_touched(cutoff, no_level);
+    narrow();
+    score_survivors();
     offer_untouched();
     for_each_touched([&](std::uint32_t position) { levels_[position] = 0; });
   }
@@ -179,15 +207,14 @@ class Visitor::Screening {
     const double query_squares = visit_.query_norm * visit_.query_norm;
     for (int64_t i = 0; i < rows_; ++i) {
       const int64_t position = l2 ? block_.by_norm[i] : i;
-      const int64_t row = block_.rows[position];
+      const int64_t row = block_.row_at(position);
       if (l2) {
         const double distance = std::sqrt(query_squares + (visit_.norms[row] * visit_.norms[row]));
         if (-distance * (1 - rounding()) < visit_.best.threshold()) return;
       } else if (!ranks_before({0, row}, visit_.best.last())) {
         return;
       }
-      if (levels_[position] == no_level || (visit_.veto != nullptr && visit_.veto->forbids(row)))
-        continue;
+      if (levels_[position] == no_level || !allows(position)) continue;
       if (l2) {
         own_.score(visit_, {&row, 1});
       } else {
@@ -196,35 +223,43 @@ class Visitor::Screening {
     }
   }
 
-  template <class Keep>
-  void keep_if(Keep keep) {
+  /// Keeps the allowed ones among the listed rows `place_of(0)` to `place_of(count - 1)`.
+  template <class PlaceOf>
+  void keep_allowed(int64_t count, PlaceOf place_of) {
     int64_t kept = 0;
-    for (int64_t i = 0; i < count_; ++i) {
-      const bool keeps = keep(positions_[i], found_[i]);
-      positions_[kept] = positions_[i];
-      found_[kept] = found_[i];
-      kept += keeps ? 1 : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      positions_[kept] = positions_[place_of(i)];
+      found_[kept] = found_[place_of(i)];
+      kept += allows(positions_[kept]) ? 1 : 0;
     }
     count_ = kept;
   }
 
-  void drop_forbidden() {
-    keep_if([&](int64_t position, int /*level*/) {
-      return position < rows_ &&
-             (visit_.veto == nullptr || !visit_.veto->forbids(block_.rows[position]));
-    });
+  void drop_forbidden() { keep_allowed(count_, std::identity()); }
+
+  /// Drops what is forbidden, and what k others are sure to beat. Returns the level from which it
+  /// kept all that is allowed.
+  int narrow() {
+    std::uint32_t* places = own_.places_.data();
+    const std::span<std::int16_t> found(found_, round_up(count_, strip_rows));
+    std::fill(found.begin() + count_, found.end(), no_level);
+    for (int64_t rank = first_rank(); rank + (rank / 4) + 4 < count_; rank *= 4) {
+      const int guess = level_at_rank(found, rank);
+      const int low = std::max(guess - twice_slack_, -top_level);
+      const int64_t listed = list_reaching(found, low, places);
+      const auto counts = [&](int64_t i) { return found_[i] >= guess && allows(positions_[i]); };
+      if (std::count_if(places, places + listed, counts) < visit_.k) continue;
+      keep_allowed(listed, [&](int64_t i) { return places[i]; });
+      return low;
+    }
+    drop_forbidden();
+    return no_level;
   }
 
-  void settle() {
-    if (count_ > visit_.k + (visit_.k / 4) + 4) {
-      const int64_t padded = round_up(count_, strip_rows);
-      std::fill(found_ + count_, found_ + padded, no_level);
-      const int low = level_at_rank({found_, static_cast<size_t>(padded)}, visit_.k) - twice_slack_;
-      keep_if([&](int64_t /*position*/, int level) { return level >= low; });
-    }
+  void score_survivors() {
     Visit allowed = visit_;
     allowed.veto = nullptr;
-    own_.score_allowed(allowed, count_, [&](int64_t i) { return block_.rows[positions_[i]]; });
+    own_.score_allowed(allowed, count_, [&](int64_t i) { return block_.row_at(positions_[i]); });
   }
 
   Visitor& own_;
@@ -234,6 +269,7 @@ class Visitor::Screening {
   std::int16_t* levels_;
   std::uint32_t* positions_;
   std::int16_t* found_;
+  int64_t work_ = 0;
   int64_t count_ = 0;
   std::span<Weighted> columns_;
   std::int16_t bias_weight_ = 0;
@@ -254,7 +290,7 @@ void Visitor::make_room(int64_t rows) {
     clean_ = false;
     levels_ = Buffer<std::int16_t>(rows);
     peaks_ = Buffer<std::int16_t>(rows / 16);
-    cells_ = Buffer<std::uint32_t>((rows / 16) + 1);
+    places_ = Buffer<std::uint32_t>(rows + 1);
     positions_ = Buffer<std::uint32_t>(rows + 1);
     their_levels_ = Buffer<std::int16_t>(rows + 1);
     room_ = rows;

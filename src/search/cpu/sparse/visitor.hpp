@@ -22,7 +22,7 @@ struct Visit {
 class Visitor {
  public:
   /// The memory for each row of the largest block.
-  static constexpr size_t bytes_per_row = 9;
+  static constexpr size_t bytes_per_row = 13;
 
   void load(const MatrixView& queries, int64_t query) { scorer_.load(queries, query); }
   /// Offers these rows, and asks no veto.
@@ -56,7 +56,7 @@ class Visitor {
   bool clean_ = false;  ///< whether all levels are 0
   Buffer<std::int16_t> levels_;
   Buffer<std::int16_t> peaks_;
-  Buffer<std::uint32_t> cells_;
+  Buffer<std::uint32_t> places_;
   Buffer<std::uint32_t> positions_;  ///< of the survivors
   Buffer<std::int16_t> their_levels_;
 };
