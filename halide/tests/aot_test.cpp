@@ -29,6 +29,7 @@ class CompiledLayerTest : public testing::TestWithParam<Variant> {
   static testing::AssertionResult computes(Packed<float> weights, const Array<>& matrix,
                                            Array<> input, Array<> output) {
     Array<> bias = sample(output.dim(1).max() + 1, 1).sliced(1, 0);
+    output.fill(NAN);
     if (GetParam().run(input, bias, weights.structure, weights.values, output) != 0)
       return testing::AssertionFailure() << "the layer failed";
     return holds(output, [&](int x, int y) {

@@ -19,6 +19,8 @@ template <class T = float>
 Array<T> sample(int width, int height, double density = 1, unsigned seed = 1) {
   std::mt19937 random(seed);
   Array<T> values(width, height);
+  // Halide takes a buffer without memory as a query of bounds, even an empty one.
+  if (values.data() == nullptr) values.allocate();
   values.for_each_element([&](int x, int y) {
     const int value = static_cast<int>(random() % 8) - 4;
     const bool kept = random() % 1000 < static_cast<unsigned>(density * 1000);

@@ -122,6 +122,7 @@ TEST_P(ScheduleTest, LeavesTheAnswerAlone) {
     for (const auto& [first, rows] : {std::pair{0, 37}, {3, 14}, {-2, 55}}) {
       Halide::Buffer<float> output(11, rows);
       output.set_min(1, first);
+      output.fill(NAN);
       layer.output.realize(output);
       EXPECT_TRUE(holds(output,
                         [&](int x, int y) {
