@@ -138,7 +138,9 @@ class SlabPacker {
     for (Stretch& row : empty_) row.row = ~row.row;
     add_tile(empty_, 1);
     slab_.columns.resize(columns_);
-    if (bands <= 1 && static_cast<double>(columns_) > 0.95 * entries)
+    // Without bands, all the gain is in the loads that rows share. Far-flung loads also lose by the
+    // new order of the rows.
+    if (bands <= 1 && static_cast<double>(columns_) > (density > 0.015 ? 0.95 : 0.8) * entries)
       slab_ = {.first = slab_.first, .end = slab_.end};
     slab_.columns.shrink_to_fit();
   }

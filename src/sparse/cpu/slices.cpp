@@ -23,8 +23,9 @@ class SlicePacker {
   explicit SlicePacker(const MatrixView& rows)
       : all_(rows),
         lanes_(lanes_of(rows.type)),
-        // A step takes as long as four entries of a quad. Beyond the cache, bytes decide.
-        least_in_step_(std::max<int>(4, rows.entries() > 1 << 21 ? 5 * lanes_ / 8 : 0)),
+        // A step takes as long as four or five entries of a quad. Beyond the cache, bytes decide.
+        least_in_step_(
+            std::max<int>(sizeof(T) == 4 ? 4 : 5, rows.entries() > 1 << 21 ? 5 * lanes_ / 8 : 0)),
         bands_(ceil_div(rows.columns, 1 << quad_bits)) {}
 
   void pack(Slice& slice) {
@@ -32,9 +33,10 @@ class SlicePacker {
     if (bands_ * shapes > rows.entries() || rows.entries() > INT32_MAX) return;
     groups_.assign(bands_ * shapes, {});
     pieces_.clear();
+    make_room(rows);
     for (int64_t first = 0; first < rows.rows; first += lanes_) {
       const MatrixView panel = rows.slice(first, std::min(lanes_, rows.rows - first));
-      const int64_t steps = pack_windows(panel, least_in_step_, room(slice.steps, panel.entries()));
+      const int64_t steps = pack_windows(panel, least_in_step_, steps_from(slice.steps));
       for (int64_t row = first; row < first + panel.rows && steps < 0; ++row) cut_row(rows, row);
       if (steps <= 0) continue;
       slice.panels.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(steps)});
@@ -52,9 +54,10 @@ class SlicePacker {
     slice.block = allocate_result(slice.bytes);
     Carver carver(slice.block.get());
     lay_out(carver);
-    std::copy_n(windows_.data(), slice.steps, slice.windows);
-    std::copy_n(picks_.data(), slice.steps * lanes_, slice.picks);
-    std::copy_n(values_.data(), slice.steps * lanes_, static_cast<T*>(slice.panel_values));
+    const Steps packed = steps_from(0);
+    std::copy_n(packed.windows, slice.steps, slice.windows);
+    std::copy_n(packed.picks, slice.steps * lanes_, slice.picks);
+    std::memcpy(slice.panel_values, packed.values, bytes_of<T>(slice.steps * lanes_));
     fill_quads(rows, slice);
     slice.packed = true;
   }
@@ -75,14 +78,20 @@ class SlicePacker {
   static int steps_of(size_t group) { return static_cast<int>(group % most_steps) + 1; }
   static bool is_along_row(size_t group) { return group % shapes >= most_steps; }
 
-  Steps room(int64_t steps, int64_t entries) {
-    const int64_t needed = steps + (entries / least_in_step_) + 1;
-    if (std::ssize(windows_) < needed) {
-      windows_.resize(needed);
-      picks_.resize(needed * lanes_);
-      values_.resize(needed * lanes_);
-    }
-    return {&windows_[steps], &picks_[steps * lanes_], &values_[steps * lanes_]};
+  /// For the fullest case. The pages that no step reaches cost nothing.
+  void make_room(const MatrixView& rows) {
+    const int64_t steps = (rows.entries() / least_in_step_) + ceil_div(rows.rows, lanes_);
+    if (steps <= room_) return;
+    windows_ = allocate_result(bytes_of<std::int32_t>(steps));
+    picks_ = allocate_result(steps * lanes_);
+    values_ = allocate_result(bytes_of<T>(steps * lanes_));
+    room_ = steps;
+  }
+
+  [[nodiscard]] Steps steps_from(int64_t step) const {
+    return {.windows = static_cast<std::int32_t*>(windows_.get()) + step,
+            .picks = static_cast<std::int8_t*>(picks_.get()) + (step * lanes_),
+            .values = static_cast<T*>(values_.get()) + (step * lanes_)};
   }
 
   void cut_row(const MatrixView& rows, int64_t row) {
@@ -163,9 +172,10 @@ class SlicePacker {
   int64_t lanes_;
   int least_in_step_;
   int64_t bands_;
-  std::vector<std::int32_t> windows_;
-  std::vector<std::int8_t> picks_;
-  std::vector<T> values_;
+  int64_t room_ = 0;
+  std::shared_ptr<void> windows_;
+  std::shared_ptr<void> picks_;
+  std::shared_ptr<void> values_;
   std::vector<Piece> pieces_;
   std::vector<Group> groups_;
 };
