@@ -160,8 +160,8 @@ class Batches {
 
   void hand_on_range(const Asked& asked, const RangeCollector& range) {
     std::vector<int64_t> offsets{0};
-    const Buffer<double> scores(range.results());
-    const Buffer<int64_t> ids(range.results());
+    const Buffer<double> scores(range.results(), job_.memory_limit());
+    const Buffer<int64_t> ids(range.results(), job_.memory_limit());
     for (int64_t q = 0, at = 0; q < asked.queries.rows; ++q) {
       for (const Scored& pair : range.found(q)) {
         scores[at] = score_of(items_.metric(), pair.key);

@@ -39,8 +39,8 @@ void search_in_steps(const Searcher& searcher, const Batch& batch, Job& job, Use
       Device::cpu(),
       {.wanted = std::min(queries, ample), .each = each, .share = 0.25, .reserve = 0}, job);
   const Hold hold(job, Device::cpu(), step * each);
-  const Buffer<double> scores(step * batch.k);
-  const Buffer<int64_t> ids(step * batch.k);
+  const Buffer<double> scores(step * batch.k, job.memory_limit());
+  const Buffer<int64_t> ids(step * batch.k, job.memory_limit());
   for (int64_t first = 0; first < queries; first += step) {
     Batch some = batch.slice(first, std::min(step, queries - first));
     some.output = {.scores = scores.data(), .ids = ids.data()};

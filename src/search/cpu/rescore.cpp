@@ -137,6 +137,8 @@ class Rescorer {
     for (int64_t pair = 0, position = next_position(0, 0), done = 0; pair < pairs; ++done) {
       const int64_t count = std::min<int64_t>(ends[position] - pair, most_rows);
       const int64_t following = next_position(position, pair + count);
+      // A row takes longer to arrive than its few pairs take, so it is fetched two turns ahead.
+      const int64_t later = next_position(following, ends[following]);
       const int64_t row = row_at(position);
       widen(items_.stored, items_.row(row), left_.data());
       const double norm = norm_at(position);
@@ -144,7 +146,7 @@ class Rescorer {
         rows_[i] = batch_.queries.row(finalists[queries[pair + i]].query);
       }
       exact_sums(term_of(metric_), left_.data(), batch_.queries, std::span(rows_, count), sums_,
-                 items_.row(row_at(following)));
+                 items_.row(row_at(later)));
       for (int64_t i = 0; i < count; ++i) offer(finalists[queries[pair + i]], sums_[i], norm, row);
       pair += count;
       position = following;
