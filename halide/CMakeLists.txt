@@ -30,7 +30,7 @@ endif()
 
 # ilk::halide_pack is for programs that call compiled pipelines, and ilk::halide for those that
 # define them.
-add_library(ilk_halide_pack STATIC src/pack.cpp)
+add_library(ilk_halide_pack STATIC src/pack.cpp src/panels.cpp)
 target_include_directories(ilk_halide_pack PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_LIST_DIR}/include>
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(ilk_halide_pack PUBLIC ilk::ilk Halide::Runtime)

@@ -6,13 +6,12 @@
 
 #include "core/csr.hpp"
 #include "ilk/halide_pack.hpp"
-#include "sparse/panels.hpp"
+#include "panels.hpp"
 #include "structure.hpp"
 
 namespace ilk::halide {
 namespace {
 
-using sparse::Panels;
 using std::int32_t;
 
 constexpr int max_window = 1 << 16;
@@ -142,7 +141,7 @@ Packed<T> lay_out_panels(const MatrixView& rows, const std::vector<Panels>& wind
 }
 
 std::vector<Panels> pack_windows(const MatrixView& rows, const Layout& layout, Job& job) {
-  sparse::PanelShape shape{.height = layout.height, .reorder = layout.window > 0};
+  PanelShape shape{.height = layout.height, .reorder = layout.window > 0};
   if (shape.reorder &&
       rows.entries() / rows.rows * band_columns >= entries_for_a_band * rows.columns)
     shape.band_columns = band_columns;
@@ -150,7 +149,7 @@ std::vector<Panels> pack_windows(const MatrixView& rows, const Layout& layout, J
   std::vector<Panels> windows;
   for (int64_t first = 0; first < rows.rows; first += window) {
     windows.push_back(
-        sparse::pack_panels(rows.slice(first, std::min(window, rows.rows - first)), shape, job));
+        pack_panels(rows.slice(first, std::min(window, rows.rows - first)), shape, job));
   }
   return windows;
 }

@@ -3,12 +3,11 @@
 // First come the columns of all runs, and from `Field::table` an empty cell, which is read in place
 // of any row or panel that the matrix lacks. What follows depends on `Field::bands`:
 //
-// - 0, compressed rows: where each row starts, among both columns and values, and the last one
-// ends.
+// - 0, compressed rows: where each row starts, among both columns and values, and where the last
+//   one ends.
 // - Otherwise panels. With a window, each row's place in its window comes first. Then come the
-// cells,
-//   by window, band and panel. A cell has two words for each pattern from 1: where its run starts
-//   among the columns, and among the values. A run ends where the next starts.
+//   cells, by window, band and panel. A cell has two words for each pattern from 1: where its run
+//   starts among the columns, and among the values. A run ends where the next starts.
 #pragma once
 
 #include "ilk/halide_pack.hpp"

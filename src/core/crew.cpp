@@ -40,9 +40,9 @@ class alignas(128) Seat {
     return true;
   }
 
-  /// Helps each crew that comes in time.
-  void serve() {
-    for (;;) {
+  /// Helps each crew that comes in time, while no call waits in oneTBB's queue.
+  void serve(const std::atomic<int>& queued) {
+    while (queued == 0) {
       state_ = State::waiting;
       const auto is_called = [&] { return state_ == State::called; };
       while (!spin_until(Crew::patience, is_called)) {
@@ -51,6 +51,7 @@ class alignas(128) Seat {
       const std::shared_ptr<Crew> crew = std::move(crew_);
       crew->help(worker_);
     }
+    state_ = State::empty;
   }
 
  private:
@@ -67,6 +68,7 @@ struct Pool {
   explicit Pool(int threads) : arena(threads, 0), seats(threads) {}
 
   tbb::task_arena arena;
+  std::atomic<int> queued = 0;
   std::vector<Seat> seats;  ///< by a thread's index in the arena
 };
 
@@ -89,10 +91,12 @@ void Crew::call(const std::shared_ptr<Crew>& crew, int helpers, int pool) {
   int worker = 1;
   for (Seat& seat : own.seats) worker += worker <= helpers && seat.offer(crew, worker) ? 1 : 0;
   for (; worker <= helpers; ++worker) {
+    ++own.queued;
     own.arena.enqueue([crew, worker, &own] {
+      --own.queued;
       crew->help(worker);
       const auto index = static_cast<size_t>(tbb::this_task_arena::current_thread_index());
-      if (index < own.seats.size()) own.seats[index].serve();
+      if (index < own.seats.size()) own.seats[index].serve(own.queued);
     });
   }
 }

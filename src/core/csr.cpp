@@ -10,6 +10,7 @@
 #include <ranges>
 #include <utility>
 
+#include "core/budget.hpp"
 #include "core/buffer.hpp"
 #include "core/carver.hpp"
 #include "core/transfer.hpp"
@@ -203,8 +204,13 @@ bool check_csr(const MatrixView& rows, std::string_view name, Job& job) {
   return tidy;
 }
 
-Matrix tidy_csr(const MatrixView& rows, std::string_view name, Job& job) {
+Matrix tidy_csr(const MatrixView& rows, std::string_view name, Job& job, bool for_job) {
   if (check_csr(rows, name, job)) return {nullptr, rows};
+  if (for_job) {
+    const size_t bytes = csr_bytes(rows.rows, rows.entries(), real_type(rows.type));
+    require_memory(Device::cpu(), bytes, fmt::format("a sorted copy of the {}", name), job);
+    job.held(Device::cpu()) += bytes;
+  }
   CsrArrays arrays =
       CsrArrays::allocate(rows.rows, rows.columns, rows.entries(), real_type(rows.type));
   arrays.open_width = rows.open_width;

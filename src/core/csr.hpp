@@ -22,6 +22,10 @@ auto with_real(ElementType type, Use use) {
   return type == ElementType::float64 ? use(double{}) : use(float{});
 }
 
+constexpr size_t csr_bytes(int64_t rows, int64_t entries, ElementType type) {
+  return bytes_of<int64_t>(rows + 1) + (entries * (sizeof(std::int32_t) + size_of(type)));
+}
+
 /// The arrays of a sparse matrix while it is being made.
 struct CsrArrays {
   /// In one uninitialised block, but for the first offset.
@@ -44,8 +48,9 @@ void sort_and_sum(const CsrArrays& arrays, Job& job);
 
 /// Throws unless the offsets rise and the indices are columns. Returns whether the rows are tidy.
 bool check_csr(const MatrixView& rows, std::string_view name, Job& job);
-/// Checked sparse rows: borrowed if they are tidy, and otherwise a tidy copy.
-Matrix tidy_csr(const MatrixView& rows, std::string_view name, Job& job);
+/// Checked sparse rows: borrowed if they are tidy, and otherwise a tidy copy. One that lasts only
+/// `for_job` counts against its limit from then on.
+Matrix tidy_csr(const MatrixView& rows, std::string_view name, Job& job, bool for_job = false);
 
 /// The sparse rows of all the parts in turn, as wide as the widest. `type` is a `real_type`.
 Matrix join_csr(std::span<const RowSet> parts, ElementType type, Job& job);

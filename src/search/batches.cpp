@@ -92,7 +92,7 @@ class Batches {
       const Destination to{.data = copy_.data(), .device = Device::cpu(), .type = shape.type()};
       asked.queries = copy_.view().slice(0, feed_->read(to, first, wanted, job_));
     }
-    ended_ = asked.queries.rows < wanted || wanted == left;
+    ended_ = (feed_ && asked.queries.rows < wanted) || asked.queries.rows == left;
     hold.add(asked.queries.rows * (each - (16 * k())));
     return asked;
   }

@@ -33,7 +33,7 @@ class Catalogue {
   virtual void check_items(Job& /*job*/) {}
 
   /// For a self-join: the items from the `first`-th in the order of their ids, as many as `ids` has
-  /// room for. They lie in `copy` unless they can be borrowed.
+  /// room for, or fewer where sparse rows are long. They lie in `copy` unless they can be borrowed.
   virtual MatrixView own_rows(int64_t first, std::span<int64_t> ids, Matrix& copy, Job& job) = 0;
 };
 

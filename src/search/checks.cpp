@@ -45,10 +45,12 @@ Device usable_device(Device device) {
 }
 
 Matrix checked_rows(const MatrixView& rows, std::string_view name, Job& job) {
-  if (rows.is_sparse()) return tidy_csr(rows, name, job);
+  if (rows.is_sparse()) return tidy_csr(rows, name, job, true);
   if (rows.rows < 0 || rows.columns < (rows.rows > 0 ? 1 : 0) || rows.columns > max_dimensions) {
-    throw InputError(fmt::format("{}: {} rows of {} dimensions; a row needs 1 to {} dimensions",
-                                 name, rows.rows, rows.columns, max_dimensions));
+    throw InputError(
+        fmt::format("{}: {} rows of {} dimensions; a row needs 1 to {} dimensions, "
+                    "unless it is sparse",
+                    name, rows.rows, rows.columns, max_dimensions));
   }
   if (rows.rows > 0 && rows.data == nullptr) {
     throw InputError(fmt::format("{}: {} rows, but a null pointer to them", name, rows.rows));

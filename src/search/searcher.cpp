@@ -223,9 +223,14 @@ StageCounts Searcher::search(const Batch& batch, Job& job) const {
   const size_t each = StagedBatch::bytes_per_query(for_codes, items_, device());
   const int64_t queries = batch.queries.rows;
   const auto ample = static_cast<int64_t>((size_t{256} << 20) / std::max<size_t>(each, 1));
-  const int64_t step = grant_units(
+  int64_t step = grant_units(
       device(), {.wanted = std::min(queries, ample), .each = each, .share = 0.25, .reserve = least},
       job);
+
+  // Sparse queries are written out on the host first.
+  if (device().is_cuda() && batch.queries.is_sparse())
+    step = grant_units(Device::cpu(), {.wanted = step, .each = each, .share = 0.25, .reserve = 0},
+                       job);
 
   StageCounts counts;
   for (int64_t at = 0; at < queries; at += step) {

@@ -14,8 +14,9 @@ bool needs_copy(const MatrixView& queries, Device device) {
 size_t copy_bytes_per_query(const MatrixView& queries, const RowSet& items, Device device) {
   if (queries.is_sparse() == items.is_sparse())
     return needs_copy(queries, device) ? row_bytes(queries) + 16 : 0;
-  const size_t value = size_of(real_type(queries.type));
-  return 16 + (items.is_sparse() ? 2 * queries.columns * (4 + value) : items.columns * value);
+  const ElementType type = real_type(queries.type);
+  return items.is_sparse() ? 2 * csr_bytes(0, queries.columns, type)
+                           : 16 + (items.columns * size_of(type));
 }
 
 bool needs_table(const SearchOutput& output, Device device) {

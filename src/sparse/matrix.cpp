@@ -86,7 +86,7 @@ class SparseMatrix::State {
     return side(transposed, type).rows.get(job, [&] {
       require_memory(
           Device::cpu(),
-          (own.view().entries() * (4 + size_of(type))) + (transposed ? 24 * own.columns() : 0),
+          csr_bytes(transposed ? 2 * own.columns() : own.rows(), own.view().entries(), type),
           transposed ? "the transpose" : "a float64 copy", job);
       return std::make_unique<Matrix>(type == own.type()
                                           ? transpose_csr(own, job)
@@ -115,7 +115,7 @@ class SparseMatrix::State {
 
   [[nodiscard]] size_t bytes() const {
     const auto exactly = [](const MatrixView& of) {
-      return bytes_of<int64_t>(of.rows + 1) + (of.entries() * (4 + size_of(of.type)));
+      return csr_bytes(of.rows, of.entries(), of.type);
     };
     size_t all = exactly(own);
     for (const Side& its : sides_) {

@@ -128,6 +128,42 @@ TEST(SparseItems, ManyBlocksThreadsAndTilesGiveOneAnswer) {
   }
 }
 
+TEST_P(SparseSearch, DistancesThatTieAmongIntegersOrUnitRowsAreExact) {
+  for (const float value : {1.0F, 4097.0F, 16'777'216.0F, 0.57735F}) {
+    const Matrix rows(1500, 300);
+    std::ranges::fill(rows.values(), 0);
+    std::mt19937 random(1);
+    for (int64_t entry = 3; entry < 3 * rows.rows(); ++entry)
+      rows.values()[(entry / 3 * 300) + (random() % 300)] = value;
+    std::ranges::fill(rows.values().subspan(300, 300), value);
+    const MatrixView queries = rows.view().slice(0, 8);
+    const SearchResult wanted = reference::search(rows, queries, 90, Metric::l2);
+    EXPECT_TRUE(same_result(index(sparse(rows), Metric::l2).search(queries, 90), wanted)) << value;
+    EXPECT_EQ(search(sparse(rows), queries.slice(0, 2), 90, options(Metric::l2)).scores,
+              std::vector(wanted.scores.begin(), wanted.scores.begin() + 180));
+  }
+}
+
+TEST(SparseItems, LongRowsKeepToTheLimit) {
+  const Matrix items(3000, 6000);
+  for (int64_t at = 0; at < items.view().entries(); ++at)
+    items.values()[at] = at < 60 * 6000 || at % 6001 == 0 ? static_cast<float>(1 + (at % 7)) : 0;
+  const Matrix stored = sparse(items);
+  const Resources tight{.memory_limit = 300 << 10};
+  EXPECT_THAT([&] { search(stored, stored.view().slice(0, 1), 1, {.resources = tight}); },
+              ThrowsMessage<MemoryError>(HasSubstr("the longest query needs")));
+
+  Index built(stored);
+  built.remove(Ids{2999});
+  const Ids allowed{1, 2};
+  Ids batches;
+  built.search({.k = 1, .filter = {.allow = IdLists{allowed}}},
+               [&](const ResultBatch& batch) { batches.push_back(batch.queries); },
+               {.memory_limit = 4 << 20});
+  EXPECT_LT(batches[0] * 6000 * 8, 2 << 20);
+  EXPECT_EQ(std::reduce(batches.begin(), batches.end()), 2999);
+}
+
 TEST(SparseItems, RowsThatShareNoColumnScoreZeroAndRankAboveNegativeOnes) {
   const Index built(sparse(matrix({{-1, 0}, {0, 5}, {2, 0}, {0, 0}})));
   const SearchResult found = built.search(sparse(matrix({{1, 0}})), 4);
@@ -145,6 +181,8 @@ TEST(SparseItems, EntriesMayComeInAnyOrderAndTypeAndAddUp) {
   EXPECT_TRUE(same_result(search(rows, rows, 3, {.metric = Metric::l2}), wanted));
   EXPECT_TRUE(
       same_result(Index(rows, {.metric = Metric::l2, .copy = false}).search(rows, 3), wanted));
+  EXPECT_THAT([&] { neighbors(rows, 1, {.resources = {.memory_limit = 50}}); },
+              ThrowsMessage<MemoryError>(HasSubstr("a sorted copy of the items needs")));
 }
 
 TEST(SparseItems, BadRowsAreNamed) {

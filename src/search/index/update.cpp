@@ -72,7 +72,9 @@ void Update::add_piece(const NewRows& fresh) {
 }
 
 NewRows Update::conformed(NewRows fresh) {
-  const Matrix checked = checked_rows(fresh.rows, "items", job_);
+  // A tidy copy becomes the index's own, which no limit covers.
+  const Matrix checked = fresh.rows.is_sparse() ? tidy_csr(fresh.rows, "items", job_)
+                                                : checked_rows(fresh.rows, "items", job_);
   check_dimensions(snapshot_.shape(), checked, "new rows");
   if (snapshot_.columns == 0 && snapshot_.pieces.empty()) snapshot_.sparse = checked.is_sparse();
   check_device_for(snapshot_.sparse, device_);

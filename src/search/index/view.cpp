@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/budget.hpp"
+#include "core/csr.hpp"
 #include "core/plugin.hpp"
 #include "search/index/update.hpp"
 
@@ -103,13 +104,22 @@ MatrixView IndexView::own_rows(int64_t first, std::span<int64_t> ids, Matrix& co
     const Segment& segment = *snapshot_->pieces[0].segment;
     const Labels labels = segment.labels();
     for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = labels.of(first + i);
-    const RowSet rows = segment.checked_items(job).slice(first, std::ssize(ids));
+    const RowSet& all = segment.checked_items(job);
+    const RowSet rows = all.slice(first, all.rows_within(first, std::ssize(ids)));
     if (rows.picked == nullptr && rows.guard == nullptr) return rows.stored;
     return copy = copy_to(Device::cpu(), rows, job);
   }
   if (ids_.empty()) ids_ = snapshot_->ids();
   std::copy_n(ids_.begin() + first, ids.size(), ids.begin());
-  return copy = snapshot_->vectors(ids, job);
+  size_t count = snapshot_->sparse ? 0 : ids.size();
+  for (auto room = static_cast<int64_t>(ids.size() * row_bytes(shape().stored));
+       count < ids.size() && room > 0; ++count) {
+    const auto [piece, row] = snapshot_->place_of(ids[count]);
+    const RowSet& items = snapshot_->pieces[piece].segment->checked_items(job);
+    room -= static_cast<int64_t>(
+        csr_bytes(0, items.end_entry(row) - items.first_entry(row), snapshot_->type));
+  }
+  return copy = snapshot_->vectors(ids.first(count), job);
 }
 
 }  // namespace ilk::knn

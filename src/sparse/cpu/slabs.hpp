@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "core/job.hpp"
 #include "ilk/sparse.hpp"
 #include "sparse/panels.hpp"
 

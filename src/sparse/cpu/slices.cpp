@@ -30,7 +30,7 @@ class SlicePacker {
 
   void pack(Slice& slice) {
     const MatrixView rows = all_.slice(slice.first, slice.rows);
-    if (bands_ * shapes > rows.entries() || rows.entries() > INT32_MAX) return;
+    if (!repays_packing(rows)) return;
     groups_.assign(bands_ * shapes, {});
     pieces_.clear();
     make_room(rows);
@@ -77,6 +77,15 @@ class SlicePacker {
 
   static int steps_of(size_t group) { return static_cast<int>(group % most_steps) + 1; }
   static bool is_along_row(size_t group) { return group % shapes >= most_steps; }
+
+  /// Where a band has few entries, no line of the operand serves twice, and rows read it faster.
+  [[nodiscard]] bool repays_packing(const MatrixView& rows) const {
+    if (bands_ * shapes > rows.entries() || rows.entries() > INT32_MAX) return false;
+    if (bands_ <= 4) return true;
+    const auto [least, most] =
+        std::ranges::minmax(std::span(rows.indices + rows.offsets[0], rows.entries()));
+    return rows.entries() >= 4096 * int64_t{(most - least) >> quad_bits};
+  }
 
   /// For the fullest case. The pages that no step reaches cost nothing.
   void make_room(const MatrixView& rows) {

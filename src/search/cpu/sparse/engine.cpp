@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/budget.hpp"
 #include "core/simd.hpp"
 #include "search/cpu/passes.hpp"
 #include "search/cpu/sparse/visitor.hpp"
@@ -9,7 +10,7 @@
 namespace ilk::knn {
 namespace {
 
-/// The direct stage's rows between two chances to cancel.
+/// A part of the direct stage.
 constexpr int64_t direct_rows = 2048;
 
 /// The queries that go through a block together, while its frequent columns are in the cache.
@@ -36,7 +37,7 @@ class SparsePass final : public Pass {
 
   void enqueue(Round /*round*/) override {
     const int64_t queries = task_.size();
-    const int workers = job_.workers_for(nanoseconds());
+    const int workers = std::min(job_.workers_for(nanoseconds()), workers_that_fit());
     if (queries >= workers || parts_ == 1) {
       const int64_t run = std::min(screens_ ? longest_run(task_.batch.k) : 1,
                                    ceil_div(queries, workers > 1 ? 8 * workers : 1));
@@ -61,6 +62,18 @@ class SparsePass final : public Pass {
   std::vector<Pending> finish() override { return {}; }
 
  private:
+  /// Each holds a query. `Demand` allows for one as long as the items are.
+  [[nodiscard]] int workers_that_fit() const {
+    int64_t longest = 0;
+    for (int64_t q = 0; q < task_.size(); ++q)
+      longest = std::max(longest, task_.batch.queries.slice(task_.query(q), 1).entries());
+    if (longest < 1 << 12) return job_.threads();
+    const size_t each = Visitor::bytes_per_term * longest;
+    require_memory(Device::cpu(), each, "the longest query", job_);
+    return static_cast<int>(grant_units(
+        Device::cpu(), {.wanted = job_.threads(), .each = each, .share = 1, .reserve = 0}, job_));
+  }
+
   [[nodiscard]] double nanoseconds() const {
     const Batch& batch = task_.batch;
     const int64_t rows =
@@ -78,13 +91,8 @@ class SparsePass final : public Pass {
     const Batch& batch = task_.batch;
     const Vetoes vetoes(task_, first, end);
     std::vector<TopK> best;
-    std::vector<double> norms;
-    for (int64_t q = first; q < end; ++q) {
-      best.emplace_back(batch.k, batch.floor(task_.query(q)));
-      const double squares = sparse_squares(batch.queries, task_.query(q));
-      if (!is_scorable(squares)) throw Unscorable();
-      norms.push_back(std::sqrt(squares));
-    }
+    best.reserve(end - first);
+    for (int64_t q = first; q < end; ++q) best.emplace_back(batch.k, batch.floor(task_.query(q)));
     for (int64_t part = first_part; part < parts_; part += step) {
       for (int64_t i = 0; i < end - first; ++i, job_.advance()) {
         if (part == first_part || end - first > 1)
@@ -94,18 +102,18 @@ class SparsePass final : public Pass {
                    {.items = items_,
                     .norms = postings_ != nullptr ? postings_->norms.data() : nullptr,
                     .metric = metric_,
-                    .query_norm = norms[i],
                     .veto = vetoes.data() != nullptr ? vetoes.data() + i : nullptr,
                     .best = best[i],
-                    .k = batch.k});
+                    .k = batch.k,
+                    .job = job_});
       }
     }
-    kept = std::move(visitor);
+    if (visitor.is_worth_keeping()) kept = std::move(visitor);
     return best;
   }
 
   /// Where columns are many and short, a query would otherwise spend its time waiting for memory.
-  void fetch_ahead(const Block& block, int64_t q, int64_t end) const {
+  [[gnu::always_inline]] void fetch_ahead(const Block& block, int64_t q, int64_t end) const {
     if (block.slots.size() < 1 << 17) return;
     const auto columns_of = [&](int64_t later) {
       const MatrixView row = task_.batch.queries.slice(task_.query(later), 1);
@@ -167,7 +175,7 @@ class SparseEngine final : public Engine {
 
   [[nodiscard]] Demand demand(Stage stage, int64_t k, const Job& job) const override {
     const bool direct = stage == Stage::direct;
-    const size_t query = SparseScorer::bytes_per_term * row_bytes(items_.stored) / 8;
+    const size_t query = Visitor::bytes_per_term * row_bytes(items_.stored) / 8;
     const size_t screen = (longest_run(k) * TopK::bytes(k)) +
                           (Visitor::bytes_per_row * std::min(items_.rows, most_block_rows));
     return {.fixed_bytes = job.threads() * ((2 * TopK::bytes(k)) + query + (direct ? 0 : screen)),

@@ -21,6 +21,14 @@ int64_t length_of(const RowSet& items, int64_t row) {
   return items.end_entry(row) - items.first_entry(row);
 }
 
+template <class Test>
+bool all_values(const RowSet& items, int64_t row, Test test) {
+  return with_real(items.type(), [&]<class T>(T) {
+    const auto* values = static_cast<const T*>(items.stored.data);
+    return std::all_of(values + items.first_entry(row), values + items.end_entry(row), test);
+  });
+}
+
 /// A block's levels should stay close to the L1 cache. Where rows share so few columns that a query
 /// would spend its time on looking them up, blocks grow until a column has some dozens of entries.
 int64_t block_rows_for(const RowSet& items) {
@@ -53,12 +61,7 @@ std::vector<Block> plan_blocks(const RowSet& items, Metric metric, std::span<con
       return metric == Metric::cosine || 4 * norms[row] > largest
                  ? 0
                  : std::ilogb(largest / norms[row]) / 2;
-    const bool zero = with_real(items.type(), [&]<class T>(T) {
-      const auto* values = static_cast<const T*>(items.stored.data);
-      return std::all_of(values + items.first_entry(row), values + items.end_entry(row),
-                         [](T value) { return value == 0; });
-    });
-    if (!zero) return unscreened;
+    if (!all_values(items, row, [](double value) { return value == 0; })) return unscreened;
     return metric == Metric::l2 ? zeros : 0;
   };
   std::map<int, std::vector<int64_t>> classes;
@@ -122,12 +125,16 @@ class BlockMaker {
     };
     std::vector<std::pair<double, std::uint32_t>> order(rows);
     for (int64_t position = 0; position < rows; ++position)
-      order[position] = {squares(position), position};
+      order[position] = {norms_[block_.rows[position]], position};
     std::ranges::sort(order);
     block_.by_norm.resize(rows);
     for (int64_t i = 0; i < rows; ++i) block_.by_norm[i] = order[i].second;
-    block_.least_squares = order.front().first;
-    block_.spread = order.back().first - block_.least_squares;
+    block_.least_squares = squares(order.front().second);
+    block_.spread = squares(order.back().second) - block_.least_squares;
+    block_.whole =
+        block_.norm * block_.norm < exact_squares &&
+        std::ranges::all_of(
+            block_.rows, [&](int64_t row) { return all_values(items_, row, is_integer); });
     block_.bias = Buffer<std::int16_t>(round_up(rows, sheet_rows));
     std::fill_n(block_.bias.data(), round_up(rows, sheet_rows), -full_code);
     const double scale = block_.spread > 0 ? -full_code / block_.spread : 0;

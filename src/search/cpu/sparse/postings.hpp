@@ -71,10 +71,11 @@ struct Block {
   }
 
   /// A query with these columns comes after the next, or next: fetches what it will read first.
-  void fetch_slots(std::span<const std::int32_t> columns) const {
+  /// Unless these are inlined, GCC sees no effect in them and drops the calls.
+  [[gnu::always_inline]] void fetch_slots(std::span<const std::int32_t> columns) const {
     for (const std::int32_t column : columns) __builtin_prefetch(&slots[home(column)]);
   }
-  void fetch_singles(std::span<const std::int32_t> columns) const {
+  [[gnu::always_inline]] void fetch_singles(std::span<const std::int32_t> columns) const {
     for (const std::int32_t column : columns) {
       const Slot* slot = &slots[find(column)];
       const size_t last = std::max(slot[1].single, 1U) - 1;
@@ -100,6 +101,7 @@ struct Block {
   Buffer<std::int16_t> strips{};
 
   // Only under l2:
+  bool whole = false;  ///< as for a query
   double least_squares = 0;
   double spread = 0;                     ///< from those to the most squares of a row
   Buffer<std::int16_t> bias{};           ///< minus each row's share of the spread

@@ -71,23 +71,29 @@ void SparseScorer::load(const MatrixView& queries, int64_t query) {
   count_ = 0;
   const int64_t first = queries.offsets[query];
   const int64_t end = queries.offsets[query + 1];
-  if (std::ssize(terms_) < end - first + 2) {
-    shared_.resize(end - first + 2);
-    terms_.resize(end - first + 2);
-  }
+  if (std::ssize(terms_) < end - first + 2) terms_.resize(end - first + 2);
+  Lanes lanes;
+  bool whole = true;
   with_real(queries.type, [&]<class T>(T) {
     for (int64_t at = first; at < end; ++at) {
       const double value = static_cast<const T*>(queries.data)[at];
       terms_[count_ + 1] = {.column = queries.indices[at], .value = value};
       count_ += value != 0 ? 1 : 0;
+      lanes.add(queries.indices[at], value * value);
+      whole = whole && is_integer(value);
     }
   });
   terms_[count_ + 1] = {.column = INT32_MAX};
+  squares_ = lanes.total();
+  if (!is_scorable(squares_)) throw Unscorable();
+  norm_ = std::sqrt(squares_);
+  whole_ = whole && squares_ < exact_squares;
 }
 
 // So few slots are taken that a second look is rare, and the branch for it is predicted.
 void SparseScorer::fill_slots() {
-  const int bits = std::clamp<int>(std::bit_width(16 * count_), 11, 31);
+  const int bits = std::clamp<int>(
+      std::bit_width(std::max(std::min<size_t>(16 * count_, 1 << 16), 2 * count_)), 11, 31);
   slots_.resize(std::max(slots_.size(), size_t{1} << bits));
   shift_ = 32 - bits;
   for (std::uint32_t i = 1; i <= count_; ++i)
@@ -99,6 +105,8 @@ double SparseScorer::product(const std::int32_t* columns, const T* values, int64
   const Term* terms = terms_.data();
   const std::uint32_t* slots = slots_.data();
   const int shift = shift_;
+  const size_t most = std::min<size_t>(count, count_) + 1;
+  if (shared_.size() < most) shared_.resize(most);
   Term* const shared = shared_.data();
   size_t found = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -137,9 +145,25 @@ double SparseScorer::squared_distance(const std::int32_t* columns, const T* valu
   return lanes.total();
 }
 
-void SparseScorer::keys(Metric metric, double query_norm, const RowSet& items, const double* norms,
-                        std::span<const int64_t> rows, double* keys) {
-  if (metric != Metric::l2 && shift_ == 0) fill_slots();
+// The expanded square takes only the row's entries, not the query's too. It rules out most rows,
+// and for integers it is exact.
+template <class T>
+double SparseScorer::squared_distance_within(double bar, const std::int32_t* columns,
+                                             const T* values, int64_t count) {
+  double squares = 0;
+  for (const double value : std::span(values, count)) squares += value * value;
+  const double expanded = squares_ + squares - (2 * product(columns, values, count));
+  if (whole_ && squares < exact_squares && std::all_of(values, values + count, is_integer))
+    return expanded;
+  const double error =
+      (2 * rounding_of(count + std::ssize(terms())) * (squares_ + squares)) + 1e-290;
+  if (expanded - error > bar * bar) return std::numeric_limits<double>::infinity();
+  return squared_distance(columns, values, count);
+}
+
+void SparseScorer::keys(Metric metric, const RowSet& items, const double* norms,
+                        std::span<const int64_t> rows, double bar, double* keys) {
+  if (shift_ == 0) fill_slots();
   with_real(items.type(), [&]<class T>(T) {
     const std::int32_t* columns = items.stored.indices;
     const auto* values = static_cast<const T*>(items.stored.data);
@@ -152,12 +176,12 @@ void SparseScorer::keys(Metric metric, double query_norm, const RowSet& items, c
       const int64_t first = items.first_entry(row);
       const int64_t count = items.end_entry(row) - first;
       const double sum = metric == Metric::l2
-                             ? squared_distance(columns + first, values + first, count)
+                             ? squared_distance_within(bar, columns + first, values + first, count)
                              : product(columns + first, values + first, count);
       double norm = 0;
       if (metric == Metric::cosine && sum != 0)
         norm = norms != nullptr ? norms[row] : std::sqrt(sparse_squares(items, row));
-      *keys++ = key_of(metric, sum, query_norm, norm);
+      *keys++ = key_of(metric, sum, norm_, norm);
     }
   });
 }

@@ -15,6 +15,14 @@ double sparse_squares(const RowSet& rows, int64_t row);
 /// Throws `Unscorable` for a bad one among tidy rows [first, end).
 void check_sparse_rows(const RowSet& rows, int64_t first, int64_t end);
 
+/// No sum over two rows of integers is rounded while the squares of each stay below this.
+inline constexpr double exact_squares = 0x1p48;
+/// For a value whose square may be below that.
+inline bool is_integer(double value) { return (value + 0x1.8p52) - 0x1.8p52 == value; }
+
+/// Bounds the error of float64 sums over so many entries, as a share of (|q| + |p|)^2.
+inline double rounding_of(int64_t entries) { return static_cast<double>(entries + 64) * 0x1p-52; }
+
 inline std::uint32_t hash_column(std::int32_t column) {
   return static_cast<std::uint32_t>(column) * 0x9e3779b1U;
 }
@@ -28,16 +36,20 @@ class SparseScorer {
     double value = 0;
   };
 
-  /// What it takes for each entry of the query, at most.
-  static constexpr size_t bytes_per_term = 160;
-
+  /// Throws `Unscorable`.
   void load(const MatrixView& queries, int64_t query);
+  [[nodiscard]] double squares() const { return squares_; }
+  [[nodiscard]] double norm() const { return norm_; }
+  /// Whether its values are all integers, and its squares below `exact_squares`.
+  [[nodiscard]] bool is_whole() const { return whole_; }
+  /// The entries of the longest query so far.
+  [[nodiscard]] size_t room() const { return terms_.size(); }
   /// The query's non-zeros.
   [[nodiscard]] std::span<const Term> terms() const { return {terms_.data() + 1, count_}; }
 
-  /// `norms`, where not null, has that of each item.
-  void keys(Metric metric, double query_norm, const RowSet& items, const double* norms,
-            std::span<const int64_t> rows, double* keys);
+  /// `norms`, where not null, has that of each item. A key below `bar` may come out as -infinity.
+  void keys(Metric metric, const RowSet& items, const double* norms, std::span<const int64_t> rows,
+            double bar, double* keys);
 
  private:
   void fill_slots();
@@ -46,6 +58,13 @@ class SparseScorer {
   template <class T>
   double squared_distance(const std::int32_t* columns, const T* values, int64_t count) const;
 
+  template <class T>
+  double squared_distance_within(double bar, const std::int32_t* columns, const T* values,
+                                 int64_t count);
+
+  double squares_ = 0;
+  double norm_ = 0;
+  bool whole_ = false;
   std::vector<Term> terms_;  ///< between one that matches no column and one beyond them all
   size_t count_ = 0;
   std::vector<std::uint32_t> slots_;  ///< by the hash of a column; all 0 unless `shift_` is set

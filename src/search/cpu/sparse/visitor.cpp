@@ -33,7 +33,6 @@ class Visitor::Screening {
     if (products > most_products) return false;
     const int cutoff = set_scale(products);
     if (cutoff > top_level) return true;
-    own_.clean_ = false;
     add_columns(block_, columns_, levels_);
     // A scan passes a strip in about the time that a walk takes for one row.
     if (24 * work_ < rows_) {
@@ -41,7 +40,6 @@ class Visitor::Screening {
     } else if (!scan(cutoff)) {
       walk(cutoff, false);
     }
-    own_.clean_ = true;
     return true;
   }
 
@@ -74,7 +72,7 @@ class Visitor::Screening {
   int set_scale(int64_t products) {
     const auto terms = static_cast<double>(products);
     double slack = (0.501 * terms) + (9.1 * std::sqrt(terms)) + 3;
-    const double norm = visit_.query_norm;
+    const double norm = own_.scorer_.norm();
     const bool cosine = visit_.metric == Metric::cosine;
     const double range = (cosine ? 1 : norm * block_.norm) + (block_.spread / 2);
     const double per_score = range > 0 ? (full_code - slack) / range : 1;
@@ -95,9 +93,8 @@ class Visitor::Screening {
         std::floor(std::clamp((needed * per_score) - slack, -1.0 * top_level, 1e6)));
   }
 
-  /// Bounds the relative error of the float64 sums.
   [[nodiscard]] double rounding() const {
-    return static_cast<double>(std::ssize(own_.scorer_.terms()) + block_.longest + 64) * 0x1p-52;
+    return rounding_of(std::ssize(own_.scorer_.terms()) + block_.longest);
   }
 
   /// A self-join forbids one of the best.
@@ -204,21 +201,24 @@ class Visitor::Screening {
   /// Such rows score 0, so the lowest ids win; or under l2, the shortest rows.
   void offer_untouched() {
     const bool l2 = visit_.metric == Metric::l2;
-    const double query_squares = visit_.query_norm * visit_.query_norm;
+    const SparseScorer& query = own_.scorer_;
+    const bool exact = !l2 || query.terms().empty() || (query.is_whole() && block_.whole);
     for (int64_t i = 0; i < rows_; ++i) {
       const int64_t position = l2 ? block_.by_norm[i] : i;
-      const int64_t row = block_.row_at(position);
+      Scored pair{.key = 0, .id = block_.row_at(position)};
       if (l2) {
-        const double distance = std::sqrt(query_squares + (visit_.norms[row] * visit_.norms[row]));
-        if (-distance * (1 - rounding()) < visit_.best.threshold()) return;
-      } else if (!ranks_before({0, row}, visit_.best.last())) {
+        const double squares = visit_.norms[pair.id] * visit_.norms[pair.id];
+        pair.key = -std::sqrt(query.squares() + (block_.whole ? std::round(squares) : squares));
+      }
+      if (exact ? !ranks_before(pair, visit_.best.last())
+                : pair.key * (1 - rounding()) < visit_.best.threshold()) {
         return;
       }
       if (levels_[position] == no_level || !allows(position)) continue;
-      if (l2) {
-        own_.score(visit_, {&row, 1});
+      if (exact) {
+        visit_.best.offer(pair);
       } else {
-        visit_.best.offer({0, row});
+        own_.score(visit_, {&pair.id, 1});
       }
     }
   }
@@ -280,27 +280,30 @@ void Visitor::score(const Visit& visit, std::span<const int64_t> rows) {
   double keys[run];
   for (size_t first = 0; first < rows.size(); first += run) {
     const auto some = rows.subspan(first, std::min(run, rows.size() - first));
-    scorer_.keys(visit.metric, visit.query_norm, visit.items, visit.norms, some, keys);
+    scorer_.keys(visit.metric, visit.items, visit.norms, some, visit.best.threshold(), keys);
     for (size_t i = 0; i < some.size(); ++i) visit.best.offer({keys[i], some[i]});
+    unreported_ += some.size() * (16 + scorer_.terms().size());
+    if (unreported_ < 1 << 16) continue;
+    unreported_ = 0;
+    visit.job.advance();
   }
 }
 
 void Visitor::make_room(int64_t rows) {
   if (room_ < rows) {
-    clean_ = false;
     levels_ = Buffer<std::int16_t>(rows);
     peaks_ = Buffer<std::int16_t>(rows / 16);
     places_ = Buffer<std::uint32_t>(rows + 1);
     positions_ = Buffer<std::uint32_t>(rows + 1);
     their_levels_ = Buffer<std::int16_t>(rows + 1);
+    std::fill_n(levels_.data(), rows, 0);
     room_ = rows;
   }
-  if (!std::exchange(clean_, true)) std::fill_n(levels_.data(), room_, 0);
 }
 
 void Visitor::screen(const Visit& visit, const Block& block) {
   make_room(round_up(std::ssize(block.rows), sheet_rows));
-  const bool bounded = visit.query_norm >= least_screened_norm || scorer_.terms().empty();
+  const bool bounded = scorer_.norm() >= least_screened_norm || scorer_.terms().empty();
   if (block.screened && bounded && Screening(*this, visit, block).run()) return;
   score_allowed(visit, std::ssize(block.rows), [&](int64_t i) { return block.rows[i]; });
 }

@@ -12,19 +12,22 @@ struct Visit {
   const RowSet& items;
   const double* norms;  ///< of the items; null without postings
   Metric metric;
-  double query_norm;
   const QuickVeto* veto;
   TopK& best;
   int64_t k;
+  Job& job;
 };
 
-/// One thread's working memory, which it keeps for its next search.
+/// One thread's working memory, which it may keep for its next search unless a call has thrown.
 class Visitor {
  public:
   /// The memory for each row of the largest block.
   static constexpr size_t bytes_per_row = 13;
+  /// And for each entry of the query.
+  static constexpr size_t bytes_per_term = 72;
 
   void load(const MatrixView& queries, int64_t query) { scorer_.load(queries, query); }
+  [[nodiscard]] bool is_worth_keeping() const { return scorer_.room() < 1 << 14; }
   /// Offers these rows, and asks no veto.
   void score(const Visit& visit, std::span<const int64_t> rows);
   /// Offers those of `row_at(0)` to `row_at(count - 1)` that no veto forbids.
@@ -52,9 +55,9 @@ class Visitor {
   SparseScorer scorer_;
   std::vector<Weighted> columns_;
   std::vector<double> values_;  ///< of the query in those columns
+  size_t unreported_ = 0;       ///< terms scored since the job could last be cancelled
   int64_t room_ = 0;
-  bool clean_ = false;  ///< whether all levels are 0
-  Buffer<std::int16_t> levels_;
+  Buffer<std::int16_t> levels_;  ///< all 0 between visits
   Buffer<std::int16_t> peaks_;
   Buffer<std::uint32_t> places_;
   Buffer<std::uint32_t> positions_;  ///< of the survivors
