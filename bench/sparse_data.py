@@ -82,6 +82,10 @@ def banded(rows: int) -> Csr:
     return _from_lengths(kept.sum(axis=1), band[kept], rows)
 
 
+def shuffled_band(rows: int) -> Csr:
+    return _tidy(banded(rows)[np.random.default_rng(7).permutation(rows)], np.float32)
+
+
 def power_law(rows: int) -> Csr:
     """Rows have Pareto-distributed lengths, and columns Zipf-distributed ones."""
     rng = np.random.default_rng(2)
@@ -110,11 +114,12 @@ _REAL: dict[str, Callable[[], Csr]] = {
 }
 _GENERATED = {f"generated/{make.__name__}": make for make in (banded, power_law, uniform)}
 MATRICES = [*_REAL, *_GENERATED]
+_GENERATED["generated/shuffled_band"] = shuffled_band
 
 
 @cache
 def matrix(name: str, rows: int) -> Csr:
-    """One of `MATRICES`. `rows` is for the generated ones."""
+    """One of `MATRICES`, or the shuffled band. `rows` is for the generated ones."""
     return _REAL[name]() if name in _REAL else _GENERATED[name](rows)
 
 
@@ -154,3 +159,15 @@ def short_records(rows: int) -> Csr:
 def learned(rows: int, entries: int) -> Csr:
     """Like a learned sparse encoder's output: about `entries` positive weights on 30,522 tokens."""
     return _corpus(1 + np.random.default_rng(6).poisson(entries, rows), 30_522, 50, entries)
+
+
+def with_giant_column(rows: Csr) -> Csr:
+    """An unscaled feature that all rows have, beside which their differences vanish."""
+    giant = scipy.sparse.csr_array(np.full((rows.shape[0], 1), 30, np.float32))
+    return _tidy(scipy.sparse.hstack([giant, rows]), np.float32)
+
+
+@cache
+def lone_rows(rows: int) -> Csr:
+    """float64 unit rows that seldom share a column, so that distances differ in their last bits."""
+    return normalize(_corpus(np.full(rows, 8), 20_000_000, 1e9, 8).astype(np.float64))

@@ -159,8 +159,10 @@ CASES: dict[str, Callable[[Settings], Problem]] = {
     "queries/learned": lambda given: Problem(
         sparse_data.learned(given.items // 5, 120), sparse_data.learned(given.queries, 30)
     ),
+    "queries/giant-column": lambda _: _spread(sparse_data.with_giant_column(_PLACES()), 200),
     "l2/names": lambda given: _spread(sparse_data.cities("name"), given.queries, "l2"),
     "l2/reviews": lambda given: _spread(sparse_data.reviews(None), given.queries, "l2"),
+    "l2/lone-unit-rows": lambda given: _spread(sparse_data.lone_rows(given.items // 5), 50, "l2"),
 }
 SECTIONS = {
     "join": "Top-10 self-join, building included",

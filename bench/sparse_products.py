@@ -49,6 +49,7 @@ class Section(NamedTuple):
 SECTIONS = {
     "spmm": Section(128, sparse_data.MATRICES),
     "spmv": Section(1, sparse_data.MATRICES),
+    "shuffled": Section(128, ["generated/shuffled_band"]),
     "width-4": Section(4, [*_SOME, "generated/power_law"]),
     "width-24": Section(24, _SOME),
     "width-512": Section(512, _SOME),

@@ -138,9 +138,10 @@ class SlabPacker {
     for (Stretch& row : empty_) row.row = ~row.row;
     add_tile(empty_, 1);
     slab_.columns.resize(columns_);
-    // Without bands, all the gain is in the loads that rows share. Far-flung loads also lose by the
-    // new order of the rows.
-    if (bands <= 1 && static_cast<double>(columns_) > (density > 0.015 ? 0.95 : 0.8) * entries)
+    // Without bands, all the gain is in the loads that rows share. An operand beyond the L2 cache
+    // also loses by the new order of the rows.
+    if (bands <= 1 &&
+        static_cast<double>(columns_) > (rows_.columns <= 1024 ? 0.95 : 0.7) * entries)
       slab_ = {.first = slab_.first, .end = slab_.end};
     slab_.columns.shrink_to_fit();
   }

@@ -169,8 +169,12 @@ void SparseScorer::keys(Metric metric, const RowSet& items, const double* norms,
     const auto* values = static_cast<const T*>(items.stored.data);
     for (const int64_t row : rows) {
       if (norms != nullptr && metric == Metric::cosine) __builtin_prefetch(norms + row);
-      __builtin_prefetch(columns + items.first_entry(row));
-      __builtin_prefetch(values + items.first_entry(row));
+      const int64_t first = items.first_entry(row);
+      const int64_t last = std::max(items.end_entry(row) - 1, first);
+      for (const int64_t at : {first, (first + last) / 2, last}) {
+        __builtin_prefetch(columns + at);
+        __builtin_prefetch(values + at);
+      }
     }
     for (const int64_t row : rows) {
       const int64_t first = items.first_entry(row);
