@@ -1,7 +1,9 @@
-// A lock that survives a fork.
+// A lock that survives a fork, and a value made under one.
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <mutex>
 
 #include "core/job.hpp"
 
@@ -20,6 +22,30 @@ class Lock {
 
  private:
   std::atomic<unsigned> holder_ = 0;  ///< the generation of the holder's process
+};
+
+/// Made by the first thread that asks, and then read without a lock.
+template <class T>
+class Once {
+ public:
+  [[nodiscard]] const T* ready() const { return ready_.load(std::memory_order_acquire); }
+
+  template <class Make>
+  const T& get(Job& job, Make make) {
+    if (const T* made = ready()) return *made;
+    lock_.lock(job);
+    const std::scoped_lock lock(std::adopt_lock, lock_);
+    if (ready() == nullptr) {
+      owned_ = make();
+      ready_.store(owned_.get(), std::memory_order_release);
+    }
+    return *owned_;
+  }
+
+ private:
+  Lock lock_;
+  std::unique_ptr<T> owned_;
+  std::atomic<const T*> ready_ = nullptr;
 };
 
 }  // namespace ilk

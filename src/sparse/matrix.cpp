@@ -2,8 +2,6 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <atomic>
-#include <mutex>
 
 #include "core/budget.hpp"
 #include "core/buffer.hpp"
@@ -19,30 +17,6 @@ namespace {
 
 /// With narrower rows of the dense operand, panels save no loads that matter.
 constexpr size_t least_panel_bytes = 128;
-
-/// Made by the first thread that asks, and then read without a lock.
-template <class T>
-class Once {
- public:
-  [[nodiscard]] const T* ready() const { return ready_.load(std::memory_order_acquire); }
-
-  template <class Make>
-  const T& get(Job& job, Make make) {
-    if (const T* made = ready()) return *made;
-    lock_.lock(job);
-    const std::scoped_lock lock(std::adopt_lock, lock_);
-    if (ready() == nullptr) {
-      owned_ = make();
-      ready_.store(owned_.get(), std::memory_order_release);
-    }
-    return *owned_;
-  }
-
- private:
-  Lock lock_;
-  std::unique_ptr<T> owned_;
-  std::atomic<const T*> ready_ = nullptr;
-};
 
 void check_operand(const MatrixView& dense, int64_t rows, int64_t columns) {
   if (dense.is_sparse()) throw InputError("the other operand of a sparse product must be dense");

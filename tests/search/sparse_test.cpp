@@ -144,6 +144,28 @@ TEST_P(SparseSearch, DistancesThatTieAmongIntegersOrUnitRowsAreExact) {
   }
 }
 
+TEST(SparseItems, AColumnThatDrownsTheOthersChangesNoAnswer) {
+  for (unsigned seed = 0; seed < 18; ++seed) {
+    const Matrix rows = thinned(gaussian(2500, 70, seed), 5, seed);
+    const float giant = std::array{30.0F, 1e4F, 1e9F}[seed / 3 % 3];
+    for (int64_t row = 0; row < rows.rows(); ++row)
+      rows.values()[(row * 70) + 33] =
+          row % 500 == 0 ? 0 : giant + static_cast<float>(row * (seed / 9) % 3);
+    const Metric metric = metrics[seed % 3];
+    const int spread = seed % 2 == 0 ? 0 : 1000;
+    const Matrix stored = sparse(rows, spread);
+    const Index built(stored, {.metric = metric});
+    EXPECT_TRUE(same_result(built.search(stored.view().slice(0, 60), 7),
+                            reference::search(rows, rows.view().slice(0, 60), 7, metric)))
+        << seed;
+    const RandomRequest random(rows, {}, rows.view().slice(0, 20), metric, seed);
+    EXPECT_TRUE(random.is_answered_by([&](SearchRequest request, const ResultSink& sink) {
+      request.queries = stored.view().slice(0, 20);
+      built.search(request, sink, {});
+    })) << random.description;
+  }
+}
+
 TEST(SparseItems, LongRowsKeepToTheLimit) {
   const Matrix items(3000, 6000);
   for (int64_t at = 0; at < items.view().entries(); ++at)

@@ -100,7 +100,7 @@ class SparsePass final : public Pass {
         if (screens_) fetch_ahead(postings_->blocks[part], first + i, end);
         visit_part(visitor, first + i, part,
                    {.items = items_,
-                    .norms = postings_ != nullptr ? postings_->norms.data() : nullptr,
+                    .postings = postings_,
                     .metric = metric_,
                     .veto = vetoes.data() != nullptr ? vetoes.data() + i : nullptr,
                     .best = best[i],

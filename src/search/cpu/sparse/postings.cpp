@@ -93,7 +93,7 @@ class BlockMaker {
     for (const int64_t row : block_.rows) {
       block_.norm = std::max(block_.norm, metric_ == Metric::cosine ? 1 : norms_[row]);
       block_.longest = std::max(block_.longest, length_of(items_, row));
-      entries_ += length_of(items_, row);
+      block_.entries += length_of(items_, row);
     }
     if (metric_ == Metric::l2) add_bias();
     count_columns();
@@ -153,15 +153,15 @@ class BlockMaker {
 
   /// Leaves in each slot's `single` where its entries start.
   void count_columns() {
-    block_.hashed = items_.columns > 2 * entries_;
-    rehash(block_.hashed ? std::min<int64_t>(2 * entries_, 1 << 12) + 4 : items_.columns + 2);
+    block_.hashed = items_.columns > 2 * block_.entries;
+    rehash(block_.hashed ? std::min<int64_t>(2 * block_.entries, 1 << 12) + 4 : items_.columns + 2);
     size_t taken = 0;
     for_each_row([&](std::uint32_t /*position*/, int64_t first, int64_t end) {
       for (const std::int32_t column : std::span(items_.stored.indices + first, end - first)) {
         Block::Slot& slot = block_.slots[block_.find(column)];
         slot.column = column;
         if (slot.single++ == 0 && block_.hashed && 2 * ++taken > block_.slots.size())
-          rehash(std::min(2 * std::ssize(block_.slots), (2 * entries_) + 4));
+          rehash(std::min(2 * std::ssize(block_.slots), (2 * block_.entries) + 4));
       }
     });
     std::uint32_t total = 0;
@@ -171,7 +171,7 @@ class BlockMaker {
   /// Leaves in each slot's `single` where its entries end.
   template <class T>
   void deal_singles() {
-    block_.singles = Buffer<Single>(entries_);
+    block_.singles = Buffer<Single>(block_.entries);
     Single* singles = block_.singles.data();
     const auto* values = static_cast<const T*>(items_.stored.data);
     for_each_row([&](std::uint32_t position, int64_t first, int64_t end) {
@@ -224,7 +224,6 @@ class BlockMaker {
   Metric metric_;
   std::span<const double> norms_;
   Job& job_;
-  int64_t entries_ = 0;
 };
 
 }  // namespace

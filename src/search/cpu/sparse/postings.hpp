@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "core/lock.hpp"
 #include "search/cpu/sparse/scorer.hpp"
 #include "search/kernels.hpp"
 
@@ -57,6 +58,12 @@ struct Block {
     std::uint32_t strip = 0;
   };
 
+  /// The stored values by slot, which `refine` makes if it needs them.
+  struct Values {
+    Once<Matrix> by_column;
+    std::atomic<int64_t> rent = 0;
+  };
+
   /// Where the search for a column's slot starts.
   [[nodiscard]] size_t home(std::int32_t column) const {
     if (!hashed) return std::min<size_t>(column, slots.size() - 2);
@@ -93,12 +100,14 @@ struct Block {
   bool screened = true;       ///< or else it has nothing but its rows
   double norm = 0;            ///< the largest; under cosine, where rows are scaled, 1
   int64_t longest = 0;        ///< the entries of a row
+  int64_t entries = 0;
   bool hashed = false;
   std::span<Slot> slots{};
   Buffer<Slot> slot_memory{};
   Buffer<Single> singles{};
   Buffer<std::uint32_t> strip_starts{};  ///< positions
   Buffer<std::int16_t> strips{};
+  std::unique_ptr<Values> values = std::make_unique<Values>();
 
   // Only under l2:
   bool whole = false;  ///< as for a query

@@ -207,7 +207,7 @@ class Visitor::Screening {
       const int64_t position = l2 ? block_.by_norm[i] : i;
       Scored pair{.key = 0, .id = block_.row_at(position)};
       if (l2) {
-        const double squares = visit_.norms[pair.id] * visit_.norms[pair.id];
+        const double squares = visit_.postings->norms[pair.id] * visit_.postings->norms[pair.id];
         pair.key = -std::sqrt(query.squares() + (block_.whole ? std::round(squares) : squares));
       }
       if (exact ? !ranks_before(pair, visit_.best.last())
@@ -257,6 +257,7 @@ class Visitor::Screening {
   }
 
   void score_survivors() {
+    count_ = refine(visit_, block_, own_.scorer_, work_, {positions_, static_cast<size_t>(count_)});
     Visit allowed = visit_;
     allowed.veto = nullptr;
     own_.score_allowed(allowed, count_, [&](int64_t i) { return block_.row_at(positions_[i]); });
@@ -277,10 +278,11 @@ class Visitor::Screening {
 };
 
 void Visitor::score(const Visit& visit, std::span<const int64_t> rows) {
+  const double* norms = visit.postings != nullptr ? visit.postings->norms.data() : nullptr;
   double keys[run];
   for (size_t first = 0; first < rows.size(); first += run) {
     const auto some = rows.subspan(first, std::min(run, rows.size() - first));
-    scorer_.keys(visit.metric, visit.items, visit.norms, some, visit.best.threshold(), keys);
+    scorer_.keys(visit.metric, visit.items, norms, some, visit.best.threshold(), keys);
     for (size_t i = 0; i < some.size(); ++i) visit.best.offer({keys[i], some[i]});
     unreported_ += some.size() * (16 + scorer_.terms().size());
     if (unreported_ < 1 << 16) continue;

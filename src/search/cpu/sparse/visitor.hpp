@@ -1,22 +1,10 @@
 // One query's visit to some sparse items: screened through a block's postings, or row by row.
 #pragma once
 
-#include "core/top_k.hpp"
 #include "search/cpu/sparse/levels.hpp"
-#include "search/cpu/vetoes.hpp"
+#include "search/cpu/sparse/refiner.hpp"
 
 namespace ilk::knn {
-
-/// What a query keeps from one visit to the next.
-struct Visit {
-  const RowSet& items;
-  const double* norms;  ///< of the items; null without postings
-  Metric metric;
-  const QuickVeto* veto;
-  TopK& best;
-  int64_t k;
-  Job& job;
-};
 
 /// One thread's working memory, which it may keep for its next search unless a call has thrown.
 class Visitor {
