@@ -205,6 +205,7 @@ TEST(Product, IsTheSameFromAnyNumberOfThreadsAtOnce) {
     EXPECT_TRUE(is_product(alone, sample.entries, dense));
     const SparseMatrix shared(sample.view(false));
     std::vector<std::jthread> threads;
+    threads.reserve(3);
     for (int i = 0; i < 3; ++i) {
       threads.emplace_back([&] {
         EXPECT_TRUE(std::ranges::equal(shared.multiply(dense).values(), alone.values()));
