@@ -38,6 +38,7 @@ class ColumnCopy {
     }
     columns.operand = copy_.data();
     columns.operand_stride = stride;
+    columns.far = false;
   }
 
  private:
@@ -46,58 +47,97 @@ class ColumnCopy {
   std::uint64_t name_ = 0;
 };
 
+/// One product, cut into pieces of columns that fill the registers.
+class Multiplication {
+ public:
+  Multiplication(const Slabs& all, const MatrixView& dense, const Product& product, Job& job)
+      : all_(all),
+        dense_(dense),
+        product_(product),
+        job_(job),
+        size_(static_cast<int64_t>(size_of(dense.type))),
+        lanes_(lanes_of(dense.type)),
+        vectors_(ceil_div(dense.columns, lanes_)),
+        pieces_(ceil_div(vectors_, most_vectors)),
+        slabs_(std::ssize(all.slabs)),
+        workers_(job.workers_for_call(
+            static_cast<double>((all.rows.entries() + (2 * all.rows.rows)) * (vectors_ + 2)) / 5)) {
+  }
+
+  void run() {
+    if (repays_copying()) return run_on_copies();
+    job_.share_out(slabs_, workers_, [&](int64_t slab, int /*worker*/) {
+      for (int64_t piece = 0; piece < pieces_; ++piece) multiply(slab, columns_of(piece));
+    });
+  }
+
+ private:
+  [[nodiscard]] Columns columns_of(int64_t piece) const {
+    const int64_t first = piece * vectors_ / pieces_ * lanes_;
+    const int64_t end = std::min((piece + 1) * vectors_ / pieces_ * lanes_, dense_.columns);
+    return {.operand = dense_.row<char>(0) + (first * size_),
+            .operand_stride = dense_.row_stride * size_,
+            .product = static_cast<char*>(product_.data) + (first * size_),
+            .product_stride = product_.stride * size_,
+            .count = end - first,
+            .far = bytes_of(dense_) > far_bytes};
+  }
+
+  [[nodiscard]] bool repays_copying() const {
+    const int64_t piece_bytes = round_up(columns_of(pieces_ - 1).count * size_, 64);
+    const bool awkward =
+        reinterpret_cast<std::uintptr_t>(dense_.data) % std::min<int64_t>(lanes_ * size_, 64) !=
+            0 ||
+        dense_.row_stride * size_ != piece_bytes;
+    const auto copied = static_cast<size_t>(dense_.rows * piece_bytes);
+    return awkward && dense_.columns * size_ >= 64 && copied <= most_copied_bytes &&
+           copied * workers_ <= job_.memory_limit() / 4 &&
+           all_.rows.entries() >= 8 * dense_.rows * std::min<int64_t>(workers_, slabs_);
+  }
+
+  // Threads that write close together in a row prefetch each other's lines. So unless each can have
+  // a kilobyte of it, it takes its own run of the slabs through one piece after another.
+  void run_on_copies() {
+    static std::atomic<std::uint64_t> names = 1;
+    const std::uint64_t name = names.fetch_add(pieces_);
+    const int64_t runs =
+        dense_.columns * size_ >= 1024 * workers_ ? 1 : std::min<int64_t>(workers_, slabs_);
+    job_.share_out(pieces_ * slabs_, workers_, [&](int64_t task, int /*worker*/) {
+      thread_local ColumnCopy copy;
+      const int64_t run = ((((task / pieces_) + 1) * runs) - 1) / slabs_;
+      const int64_t first = run * slabs_ / runs;
+      const int64_t count = ((run + 1) * slabs_ / runs) - first;
+      const int64_t turn = task - (first * pieces_);
+      Columns columns = columns_of(turn / count);
+      copy.redirect(columns, dense_.rows, size_, name + (turn / count));
+      multiply(first + (turn % count), columns);
+    });
+  }
+
+  void multiply(int64_t slab, const Columns& columns) {
+    multiply_slab(all_, all_.slabs[slab], columns);
+    job_.advance(1 / static_cast<double>(pieces_ * slabs_));
+  }
+
+  const Slabs& all_;
+  const MatrixView& dense_;
+  const Product& product_;
+  Job& job_;
+  int64_t size_;
+  int64_t lanes_;
+  int64_t vectors_;
+  int64_t pieces_;
+  int64_t slabs_;
+  int workers_;
+};
+
 class MatrixLayout final : public Layout {
  public:
   explicit MatrixLayout(Slabs slabs) : all_(std::move(slabs)) {}
 
   [[nodiscard]] size_t bytes() const override { return all_.bytes(); }
-
   void multiply(const MatrixView& dense, const Product& product, Job& job) const override {
-    const auto size = static_cast<int64_t>(size_of(dense.type));
-    const int64_t lanes = lanes_of(dense.type);
-    const int64_t vectors = ceil_div(dense.columns, lanes);
-    const int64_t pieces = ceil_div(vectors, most_vectors);
-    const auto columns_of = [&](int64_t piece) {
-      const int64_t first = piece * vectors / pieces * lanes;
-      const int64_t end = std::min((piece + 1) * vectors / pieces * lanes, dense.columns);
-      return Columns{.operand = dense.row<char>(0) + (first * size),
-                     .operand_stride = dense.row_stride * size,
-                     .product = static_cast<char*>(product.data) + (first * size),
-                     .product_stride = product.stride * size,
-                     .count = end - first,
-                     .far = bytes_of(dense) > far_bytes};
-    };
-    const int64_t slabs = std::ssize(all_.slabs);
-    const int64_t entries = all_.rows.entries();
-    const int workers = job.workers_for_call(
-        static_cast<double>((entries + (2 * all_.rows.rows)) * (vectors + 2)) / 5);
-
-    const int64_t piece_bytes = round_up(columns_of(pieces - 1).count * size, 64);
-    const bool awkward =
-        reinterpret_cast<std::uintptr_t>(dense.data) % std::min<int64_t>(lanes * size, 64) != 0 ||
-        dense.row_stride * size != piece_bytes;
-    const auto copied = static_cast<size_t>(dense.rows * piece_bytes);
-    if (awkward && dense.columns * size >= 64 && copied <= most_copied_bytes &&
-        copied * workers <= job.memory_limit() / 4 &&
-        entries >= 8 * dense.rows * std::min<int64_t>(workers, slabs)) {
-      static std::atomic<std::uint64_t> names = 1;
-      const std::uint64_t name = names.fetch_add(pieces);
-      job.share_out(pieces * slabs, workers, [&](int64_t task, int /*worker*/) {
-        thread_local ColumnCopy copy;
-        Columns columns = columns_of(task / slabs);
-        columns.far = false;
-        copy.redirect(columns, dense.rows, size, name + (task / slabs));
-        multiply_slab(all_, all_.slabs[task % slabs], columns);
-        job.advance(1 / static_cast<double>(pieces * slabs));
-      });
-      return;
-    }
-    job.share_out(slabs, workers, [&](int64_t slab, int /*worker*/) {
-      for (int64_t piece = 0; piece < pieces; ++piece) {
-        multiply_slab(all_, all_.slabs[slab], columns_of(piece));
-        job.advance(1 / static_cast<double>(pieces * slabs));
-      }
-    });
+    Multiplication(all_, dense, product, job).run();
   }
 
  private:
