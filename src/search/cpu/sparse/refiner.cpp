@@ -31,8 +31,8 @@ const Matrix* columns_of(const Visit& visit, const Block& block, int64_t spared)
   if (const Matrix* ready = values.by_column.ready()) return ready;
   const size_t all = visit.postings->bytes() + (3 * visit.items.bytes()) +
                      (visit.job.threads() * bytes_of<double>(std::ssize(block.rows)));
-  if (all > visit.job.memory_limit() / 4 || (values.rent += spared) < 8 * block.entries)
-    return nullptr;
+  if (all > visit.job.memory_limit() / 4) return nullptr;
+  if (values.rent.fetch_add(spared) + spared < 8 * block.entries) return nullptr;
   return &values.by_column.get(visit.job, [&] { return make_columns(visit.items, block); });
 }
 
