@@ -4,8 +4,8 @@ channels:
   - conda-forge
 dependencies:
   - ccache
-  - clang-format=19
-  - clang-tools=19
+  - clang-format=22
+  - clang-tools=22
   - cli11
   - cmake>=3.22
   - fmt

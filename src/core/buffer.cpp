@@ -23,7 +23,7 @@ std::shared_ptr<void> allocate_result(size_t bytes) {
   if (bytes >= least_mapped_result) return allocate_host(bytes);
   // Aligned by hand: what posix_memalign trims off keeps it from reusing a block.
   size_t room = bytes + cache_line;
-  const std::shared_ptr<void> block(std::malloc(room), std::free);
+  std::shared_ptr<void> block(std::malloc(room), std::free);
   if (!block) refuse_allocation(bytes);
   void* start = block.get();
   return {block, std::align(cache_line, bytes, start, room)};

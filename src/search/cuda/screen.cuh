@@ -89,7 +89,7 @@ class Sieve {
       most[part % 2][part / 2] = __vimax3_s32(__vimax3_s32(p[0], p[1], p[4]),
                                               __vimax3_s32(p[5], p[8], p[9]), max(p[12], p[13]));
     }
-    const auto passes = [&](const int(&parts)[4], int bar) {
+    const auto passes = [&](const int (&parts)[4], int bar) {
       return max(__vimax3_s32(parts[0], parts[1], parts[2]), parts[3]) >= bar;
     };
     if (!__any_sync(all_lanes, passes(most[0], least.x) | passes(most[1], least.y))) return;
