@@ -205,8 +205,8 @@ void run(const std::string& only, int columns, int threads) {
 }  // namespace ilk::halide
 
 int main(int count, char** arguments) try {
-  const int columns = count > 2 ? std::atoi(arguments[2]) : 128;
-  const int threads = count > 3 ? std::atoi(arguments[3]) : 1;
+  const int columns = count > 2 ? std::stoi(arguments[2]) : 128;
+  const int threads = count > 3 ? std::stoi(arguments[3]) : 1;
   if (count > 4 || columns < 128 || threads < 1) {
     std::fprintf(stderr,
                  "usage: halide_bench [PART_OF_A_NAME [COLUMNS [THREADS]]]\n"
