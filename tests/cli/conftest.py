@@ -30,20 +30,3 @@ def ilk(program):
         return done
 
     return run
-
-
-def real_data(kind):
-    folder = Path(os.environ.get("ILK_TEST_DATA", ROOT / "../shared/data")).resolve() / kind
-    if not folder.is_dir():
-        pytest.skip(f"no real data in {folder}: set ILK_TEST_DATA")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def dense_data():
-    return real_data("dense")
-
-
-@pytest.fixture(scope="session")
-def sparse_data():
-    return real_data("sparse")

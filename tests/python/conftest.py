@@ -1,7 +1,6 @@
 import os
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -31,24 +30,6 @@ def metric(request):
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch")
-
-
-def real_data(kind):
-    default = Path(__file__).resolve().parents[3] / "shared/data"
-    folder = Path(os.environ.get("ILK_TEST_DATA", default)).resolve() / kind
-    if not folder.is_dir():
-        pytest.skip(f"no real data in {folder}: set ILK_TEST_DATA")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def dense_data():
-    return real_data("dense")
-
-
-@pytest.fixture(scope="session")
-def sparse_data():
-    return real_data("sparse")
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 #include "search/index/segment.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/budget.hpp"
 #include "core/csr.hpp"
@@ -118,17 +117,12 @@ void Segment::encode_slices(Preparation& preparation, Device device, bool whole,
 }
 
 const Preparation& Segment::prepare(Device device, bool whole, Job& job) const {
-  Slot& own = slot(device);
-  if (const Preparation* ready = own.ready) return *ready;
-  own.lock.lock(job);
-  const std::scoped_lock lock(std::adopt_lock, own.lock);
-  if (const Preparation* ready = own.ready) return *ready;
-  auto preparation = std::make_unique<Preparation>();
-  if (device.is_cuda() || !adopt_codes(*preparation, job))
-    encode_slices(*preparation, device, whole, job);
-  own.owned = std::move(preparation);
-  own.ready = own.owned.get();
-  return *own.owned;
+  return slot(device).get(job, [&] {
+    auto preparation = std::make_unique<Preparation>();
+    if (device.is_cuda() || !adopt_codes(*preparation, job))
+      encode_slices(*preparation, device, whole, job);
+    return preparation;
+  });
 }
 
 }  // namespace ilk::knn

@@ -50,17 +50,13 @@ class Segment {
   [[nodiscard]] bool is_borrowed() const { return contents_.borrowed; }
 
   /// Null until it has been made.
-  [[nodiscard]] const Preparation* preparation(Device device) const { return slot(device).ready; }
+  [[nodiscard]] const Preparation* preparation(Device device) const { return slot(device).ready(); }
   /// Makes it if it has to. Items of the host stay on a GPU only if `whole`. Throws `Unscorable`,
   /// and counts a unit for each row.
   const Preparation& prepare(Device device, bool whole, Job& job) const;
 
  private:
-  struct Slot {
-    Lock lock;
-    std::unique_ptr<const Preparation> owned;
-    std::atomic<const Preparation*> ready = nullptr;
-  };
+  using Slot = Once<Preparation>;
 
   [[nodiscard]] Slot& slot(Device device) const { return device.is_cuda() ? gpu_ : cpu_; }
   bool adopt_codes(Preparation& preparation, Job& job) const;
