@@ -3,7 +3,8 @@ target_sources(ilk PRIVATE budget.cpp buffer.cpp crew.cpp csr.cpp elements.cpp j
 
 # The library and the plug-in exchange C++ objects, so they must be built from the same headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/ilk/*.hpp
-     ${PROJECT_SOURCE_DIR}/src/core/*.hpp ${PROJECT_SOURCE_DIR}/src/search/*.hpp)
+     ${PROJECT_SOURCE_DIR}/src/core/*.hpp ${PROJECT_SOURCE_DIR}/src/search/*.hpp
+     ${PROJECT_SOURCE_DIR}/src/sparse/*.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(ILK_BUILD_ID ${PROJECT_VERSION})
 foreach(header IN LISTS shared_headers)

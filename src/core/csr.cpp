@@ -228,7 +228,7 @@ Matrix join_csr(std::span<const RowSet> parts, ElementType type, Job& job) {
   for (const RowSet& part : parts) {
     rows += part.rows;
     columns = std::max(columns, part.columns);
-    for (int64_t i = 0; i < part.rows; ++i) entries += part.end_entry(i) - part.first_entry(i);
+    for (int64_t i = 0; i < part.rows; ++i) entries += part.length(i);
   }
   CsrArrays arrays = CsrArrays::allocate(rows, columns, entries, type);
   arrays.open_width =
@@ -236,8 +236,7 @@ Matrix join_csr(std::span<const RowSet> parts, ElementType type, Job& job) {
   int64_t done = 0;
   for (const RowSet& part : parts) {
     int64_t* offsets = arrays.offsets + done;
-    for (int64_t i = 0; i < part.rows; ++i)
-      offsets[i + 1] = offsets[i] + part.end_entry(i) - part.first_entry(i);
+    for (int64_t i = 0; i < part.rows; ++i) offsets[i + 1] = offsets[i] + part.length(i);
     const Matrix all = arrays.matrix();
     for_each_run(all.view().slice(done, part.rows), 1, job, [&](int64_t first, int64_t end, int) {
       for (int64_t row = first, next = 0; row < end; row = next) {

@@ -61,6 +61,7 @@ struct RowSet {
   /// Where a sparse row's entries lie in `stored.indices` and `stored.data`.
   [[nodiscard]] int64_t first_entry(int64_t i) const { return stored.offsets[stored_row(i)]; }
   [[nodiscard]] int64_t end_entry(int64_t i) const { return stored.offsets[stored_row(i) + 1]; }
+  [[nodiscard]] int64_t length(int64_t i) const { return end_entry(i) - first_entry(i); }
 
   /// The first element of a dense row in host memory.
   [[nodiscard]] const void* row(int64_t i) const {
@@ -98,7 +99,7 @@ struct RowSet {
     if (!is_sparse() || count >= rows) return most;
     int64_t room = count * ceil_div(stored.entries(), stored.rows);
     for (int64_t i = 0; i < most; ++i) {
-      room -= end_entry(first + i) - first_entry(first + i);
+      room -= length(first + i);
       if (room < 0) return i > 0 ? i : 1;
     }
     return most;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/elements.hpp"
+#include "core/csr.hpp"
 #include "search/kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -120,7 +120,7 @@ auto summer_for(Term term) {
 
 void exact_sums(Term term, const double* left, const MatrixView& layout,
                 std::span<const void* const> rows, double* sums, const void* next) {
-  const ElementType read = is_wide(layout.type) ? ElementType::float64 : ElementType::float32;
+  const ElementType read = real_type(layout.type);
   const auto sum =
       read == ElementType::float64 ? summer_for<double>(term) : summer_for<float>(term);
   if (layout.type == read && layout.column_stride == 1) {

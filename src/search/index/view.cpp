@@ -116,8 +116,7 @@ MatrixView IndexView::own_rows(int64_t first, std::span<int64_t> ids, Matrix& co
        count < ids.size() && room > 0; ++count) {
     const auto [piece, row] = snapshot_->place_of(ids[count]);
     const RowSet& items = snapshot_->pieces[piece].segment->checked_items(job);
-    room -= static_cast<int64_t>(
-        csr_bytes(0, items.end_entry(row) - items.first_entry(row), snapshot_->type));
+    room -= static_cast<int64_t>(csr_bytes(0, items.length(row), snapshot_->type));
   }
   return copy = snapshot_->vectors(ids.first(count), job);
 }

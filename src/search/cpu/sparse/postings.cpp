@@ -17,10 +17,6 @@ constexpr int least_in_strip = 5;
 /// Keeps a block's places within 32 bits, and its making short enough to cancel between.
 constexpr int64_t most_block_entries = int64_t{1} << 24;
 
-int64_t length_of(const RowSet& items, int64_t row) {
-  return items.end_entry(row) - items.first_entry(row);
-}
-
 template <class Test>
 bool all_values(const RowSet& items, int64_t row, Test test) {
   return with_real(items.type(), [&]<class T>(T) {
@@ -74,7 +70,7 @@ std::vector<Block> plan_blocks(const RowSet& items, Metric metric, std::span<con
     for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
       int64_t entries = 0;
       while (end != rows.end() && end - first < even && entries < most_block_entries)
-        entries += length_of(items, *end++);
+        entries += items.length(*end++);
       blocks.push_back({.rows = {first, end}, .screened = number != unscreened});
     }
   }
@@ -92,8 +88,8 @@ class BlockMaker {
   void make() {
     for (const int64_t row : block_.rows) {
       block_.norm = std::max(block_.norm, metric_ == Metric::cosine ? 1 : norms_[row]);
-      block_.longest = std::max(block_.longest, length_of(items_, row));
-      block_.entries += length_of(items_, row);
+      block_.longest = std::max(block_.longest, items_.length(row));
+      block_.entries += items_.length(row);
     }
     if (metric_ == Metric::l2) add_bias();
     count_columns();
@@ -253,7 +249,7 @@ CodeSize Postings::size_for(const RowSet& items, const Job& job) {
       ceil_div(items.stored.entries(), std::max<int64_t>(items.stored.rows, 1)) * items.rows;
   if (items.picked != nullptr) {
     entries = 0;
-    for (int64_t row = 0; row < items.rows; ++row) entries += length_of(items, row);
+    for (int64_t row = 0; row < items.rows; ++row) entries += items.length(row);
   }
   const int64_t blocks = 8 + (items.rows / 20'000) + (entries / most_block_entries);
   const size_t slots = bytes_of<Block::Slot>(std::min(2 * entries, 4 * items.columns * blocks));
