@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 
@@ -88,6 +89,15 @@ std::string gpu_problem(int index) {
     return fmt::format("the last GPU is cuda:{}", found.gpus.size() - 1);
   }
   return found.gpus[static_cast<size_t>(index)].problem;
+}
+
+Device usable_device(Device device) {
+  if (!device.is_cuda()) return Device::cpu();
+  const int index = std::max(device.index, 0);
+  if (const std::string problem = gpu_problem(index); !problem.empty()) {
+    throw DeviceError(fmt::format("cannot use {}: {}", to_string(device), problem));
+  }
+  return Device::cuda(index);
 }
 
 std::string_view version() { return version_text; }

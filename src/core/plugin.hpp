@@ -55,5 +55,7 @@ const CudaPlugin& cuda_plugin();
 bool cuda_started();
 /// Why GPU number `index` cannot be used; empty if it can.
 std::string gpu_problem(int index);
+/// `device` as the CPU or one numbered GPU that works.
+Device usable_device(Device device);
 
 }  // namespace ilk

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
+#include "core/plugin.hpp"
 #include "search/checks.hpp"
 #include "search/score.hpp"
 

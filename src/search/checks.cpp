@@ -35,15 +35,6 @@ int64_t result_columns(int64_t k, int64_t items) {
 
 namespace knn {
 
-Device usable_device(Device device) {
-  if (!device.is_cuda()) return Device::cpu();
-  const int index = std::max(device.index, 0);
-  if (const std::string problem = gpu_problem(index); !problem.empty()) {
-    throw DeviceError(fmt::format("cannot use {}: {}", to_string(device), problem));
-  }
-  return Device::cuda(index);
-}
-
 Matrix checked_rows(const MatrixView& rows, std::string_view name, Job& job) {
   if (rows.is_sparse()) return tidy_csr(rows, name, job, true);
   if (rows.rows < 0 || rows.columns < (rows.rows > 0 ? 1 : 0) || rows.columns > max_dimensions) {

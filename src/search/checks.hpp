@@ -40,7 +40,4 @@ class BadRow : public InputError {
 /// Throws the first `BadRow`, by its label. This is slow: engines detect, and this names.
 void check_values(const RowSet& rows, std::string_view name, Labels labels, Job& job);
 
-/// `device` as the CPU or one numbered GPU that works.
-Device usable_device(Device device);
-
 }  // namespace ilk::knn

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/plugin.hpp"
 #include "core/transfer.hpp"
 #include "search/checks.hpp"
 

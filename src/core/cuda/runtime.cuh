@@ -97,6 +97,8 @@ class Workspace {
     return values;
   }
   void wait();
+  /// Lets the queued work outlast the workspace, whose memory is then freed in the stream's order.
+  void leave_queued() { busy_ = false; }
 
   /// A word of host memory, at first 0, in which kernels raise flags. Reading it after `wait`
   /// spares the usual case, where nothing went wrong, a copy.
