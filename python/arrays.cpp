@@ -49,12 +49,19 @@ Device device_of(int dlpack_type, int dlpack_id) {
 }
 
 MatrixView view_of(const InputArray& array, std::string_view name) {
+  if (array.ndim() != 2) {
+    throw InputError(std::string(name) + ": expected a matrix with a vector in each row, found " +
+                     std::to_string(array.ndim()) + " axes");
+  }
+  return columns_of(array, name);
+}
+
+MatrixView columns_of(const InputArray& array, std::string_view name) {
   const auto refuse = [&](const std::string& problem) {
     throw InputError(std::string(name) + ": " + problem);
   };
-  if (array.ndim() != 2) {
-    refuse("expected a matrix with a vector in each row, found " + std::to_string(array.ndim()) +
-           " axes");
+  if (array.ndim() != 1 && array.ndim() != 2) {
+    refuse("expected a vector or a matrix, found " + std::to_string(array.ndim()) + " axes");
   }
   const Device device = device_of(array.device_type(), array.device_id());
   const auto* type =
@@ -63,7 +70,7 @@ MatrixView view_of(const InputArray& array, std::string_view name) {
     refuse("convert the values to float64, float32, float16, bfloat16, int8, uint8 or int32");
   }
   MatrixView view(array.data(), type->first, static_cast<std::int64_t>(array.shape(0)),
-                  static_cast<std::int64_t>(array.shape(1)), device);
+                  array.ndim() == 1 ? 1 : static_cast<std::int64_t>(array.shape(1)), device);
   // The stride of an axis that is never stepped along is arbitrary.
   if (view.rows > 1) view.row_stride = array.stride(0);
   if (view.rows > 0 && view.columns > 1) view.column_stride = array.stride(1);

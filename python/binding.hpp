@@ -30,6 +30,8 @@ inline std::span<const std::int64_t> span_of(const HostIds& ids) {
 Device device_of(int dlpack_type, int dlpack_id);
 /// The rows of a two-dimensional array. `name` is for messages.
 MatrixView view_of(const InputArray& array, std::string_view name);
+/// The same, or a vector as one column.
+MatrixView columns_of(const InputArray& array, std::string_view name);
 
 /// Rows from an array or a sparse matrix, which this keeps alive, or from a source, which the
 /// caller does.

@@ -1,5 +1,5 @@
 // Sparse matrices prepared for products. A small product takes a few microseconds, so plain NumPy
-// operands are read through the buffer protocol, and all their checks are made here.
+// operands are read through the buffer protocol, and the checks of all operands are made here.
 #include "ilk/sparse.hpp"
 
 #include <nanobind/stl/string_view.h>
@@ -18,6 +18,10 @@ struct Dense {
   MatrixView view;
   bool is_vector = false;
 };
+
+Dense dense_of(const InputArray& array) {
+  return {.view = columns_of(array, "the dense operand"), .is_vector = array.ndim() == 1};
+}
 
 /// The memory of a NumPy array, for as long as this lives.
 class Buffer {
@@ -54,6 +58,10 @@ std::string shape_text(std::int64_t rows, std::int64_t columns, bool is_vector) 
   return "(" + std::to_string(rows) + (is_vector ? ",)" : ", " + std::to_string(columns) + ")");
 }
 
+bool is_packed(const MatrixView& view) {
+  return view.entries() == 0 || (view.row_stride == view.columns && view.column_stride == 1);
+}
+
 /// Whether the stretch of memory that `dense` spans meets the packed rows of `product`.
 bool overlaps(const MatrixView& dense, const MatrixView& product) {
   if (dense.entries() == 0 || product.entries() == 0) return false;
@@ -67,32 +75,42 @@ bool overlaps(const MatrixView& dense, const MatrixView& product) {
              reinterpret_cast<std::intptr_t>(product.data);
 }
 
-nb::object multiply_dense(const SparseMatrix& self, const Dense& dense, nb::handle out,
-                          const Settings& settings) {
-  const std::int64_t rows = self.rows();
-  const std::int64_t columns = dense.view.columns;
-  if (dense.view.rows != self.columns()) {
-    throw InputError("cannot multiply a sparse matrix of shape " +
-                     shape_text(rows, self.columns(), false) + " by an array of shape " +
-                     shape_text(dense.view.rows, columns, dense.is_vector));
+void check_shapes(const SparseMatrix& self, const Dense& dense) {
+  if (dense.view.rows == self.columns()) return;
+  throw InputError("cannot multiply a sparse matrix of shape " +
+                   shape_text(self.rows(), self.columns(), false) + " by an array of shape " +
+                   shape_text(dense.view.rows, dense.view.columns, dense.is_vector));
+}
+
+/// `out` is unset if it is no array of float32 or float64.
+void multiply_into(const SparseMatrix& self, const Dense& dense, const std::optional<Dense>& out,
+                   const Settings& settings) {
+  const ElementType type = self.product_type(dense.view.type);
+  const MatrixView& given = dense.view;
+  if (!out || out->is_vector != dense.is_vector || out->view.type != type ||
+      out->view.rows != self.rows() || out->view.columns != given.columns ||
+      out->view.device != given.device || !is_packed(out->view)) {
+    throw InputError("out: expected a writable, C-contiguous array of " +
+                     std::string(to_string(type)) + " with shape " +
+                     shape_text(self.rows(), given.columns, dense.is_vector) +
+                     (given.device.is_cuda() ? " on " + to_string(given.device) : ""));
   }
+  if (overlaps(given, out->view)) {
+    throw InputError("out: it overlaps the dense operand; give it memory of its own");
+  }
+  run(settings,
+      [&] { self.multiply(given, const_cast<void*>(out->view.data), &settings.resources); });
+}
+
+nb::object multiply_on_host(const SparseMatrix& self, const Dense& dense, nb::handle out,
+                            const Settings& settings) {
+  check_shapes(self, dense);
   if (out.is_none()) {
     const Matrix product = run(settings, [&] { return self.multiply(dense.view); });
     return to_numpy(product, dense.is_vector ? 1 : 2);
   }
-  const ElementType type = self.product_type(dense.view.type);
   const Buffer buffer(out, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE);
-  const std::optional<Dense> product = buffer.reals();
-  if (!product || product->is_vector != dense.is_vector || product->view.type != type ||
-      product->view.rows != rows || product->view.columns != columns) {
-    throw InputError("out: expected a writable, C-contiguous array of " +
-                     std::string(to_string(type)) + " with shape " +
-                     shape_text(rows, columns, dense.is_vector));
-  }
-  if (overlaps(dense.view, product->view)) {
-    throw InputError("out: it overlaps the dense operand; give it memory of its own");
-  }
-  run(settings, [&] { self.multiply(dense.view, const_cast<void*>(product->view.data)); });
+  multiply_into(self, dense, buffer.reals(), settings);
   return nb::borrow(out);
 }
 
@@ -101,14 +119,30 @@ nb::object multiply_plain(const SparseMatrix& self, nb::handle dense, nb::handle
                           const Settings& settings) {
   const Buffer buffer(dense, PyBUF_RECORDS_RO);
   const std::optional<Dense> reals = buffer.reals();
-  return reals ? multiply_dense(self, *reals, out, settings) : nb::none();
+  return reals ? multiply_on_host(self, *reals, out, settings) : nb::none();
 }
 
-/// Takes every element type. A vector comes as one column.
-nb::object multiply(const SparseMatrix& self, const InputArray& dense, bool is_vector,
-                    nb::handle out, const Settings& settings) {
-  return multiply_dense(self, {.view = view_of(dense, "the dense operand"), .is_vector = is_vector},
-                        out, settings);
+/// Takes every element type.
+nb::object multiply(const SparseMatrix& self, const InputArray& dense, nb::handle out,
+                    const Settings& settings) {
+  return multiply_on_host(self, dense_of(dense), out, settings);
+}
+
+/// Leaves the product where `dense` is. `place(shape, type)` returns the array for it, which this
+/// returns in turn, and that array's export.
+nb::object multiply_there(const SparseMatrix& self, const InputArray& given, nb::handle place,
+                          const Settings& settings) {
+  const Dense dense = dense_of(given);
+  check_shapes(self, dense);
+  const ElementType type = self.product_type(dense.view.type);
+  const nb::object placed = place(dense.is_vector ? nb::make_tuple(self.rows())
+                                                  : nb::make_tuple(self.rows(), dense.view.columns),
+                                  to_string(type));
+  InputArray out;
+  const bool fits = nb::try_cast(placed[1], out, false) && out.ndim() == given.ndim() &&
+                    out.dtype() == dtype_of(type);
+  multiply_into(self, dense, fits ? std::optional(dense_of(out)) : std::nullopt, settings);
+  return placed[0];
 }
 
 SparseMatrix build(nb::handle given, std::string_view format, bool reorder,
@@ -121,17 +155,11 @@ SparseMatrix build(nb::handle given, std::string_view format, bool reorder,
 
 void prepare(const SparseMatrix& self, std::int64_t columns, std::string_view type,
              const Settings& settings) {
-  run(settings, [&] { self.prepare(columns, parse_element_type(type)); });
+  run(settings, [&] { self.prepare(columns, parse_element_type(type), &settings.resources); });
 }
 
 Matrix csr(const SparseMatrix& self, const Settings& settings) {
   return run(settings, [&] { return self.csr(); });
-}
-
-/// It may wait for a thread that is packing, and that thread may want the GIL to report progress.
-std::size_t bytes(const SparseMatrix& self) {
-  const Call call;
-  return self.bytes();
 }
 
 }  // namespace
@@ -141,7 +169,8 @@ void bind_sparse(nb::module_& module) {
   nb::class_<SparseMatrix>(module, "SparseMatrix")
       .def_static("build", build)
       .def("multiply_plain", multiply_plain, "dense"_a, "out"_a.none(), "settings"_a)
-      .def("multiply", multiply, "dense"_a, "is_vector"_a, "out"_a.none(), "settings"_a)
+      .def("multiply", multiply, "dense"_a, "out"_a.none(), "settings"_a)
+      .def("multiply_there", multiply_there)
       .def("prepare", prepare)
       .def("transposed", &SparseMatrix::transposed)
       .def("csr", csr)
@@ -149,7 +178,9 @@ void bind_sparse(nb::module_& module) {
       .def("columns", &SparseMatrix::columns)
       .def("entries", &SparseMatrix::entries)
       .def("type", [](const SparseMatrix& self) { return to_string(self.type()); })
-      .def("bytes", bytes);
+      // These may wait for a thread that is packing, which may want the GIL to report progress.
+      .def("bytes", &SparseMatrix::bytes, nb::call_guard<Call>())
+      .def("gpu_bytes", &SparseMatrix::gpu_bytes, nb::call_guard<Call>());
 }
 
 }  // namespace ilk::python

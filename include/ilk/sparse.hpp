@@ -58,8 +58,9 @@ class SparseMatrix {
   [[nodiscard]] ElementType type() const;
   /// float64 if this matrix or the dense operand needs it, and otherwise float32.
   [[nodiscard]] ElementType product_type(ElementType dense_type) const;
-  /// What it holds now, with all that has been packed for it and for its transpose.
+  /// What it holds on the host now, with all that has been packed for it and for its transpose.
   [[nodiscard]] std::size_t bytes() const;
+  [[nodiscard]] std::size_t gpu_bytes() const;
 
  private:
   class State;

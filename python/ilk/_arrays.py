@@ -39,10 +39,16 @@ class Library:
         """The module that computes on the array where it is, if that is a GPU."""
         return None
 
+    def new_array(self, like: Any, shape: Sequence[int], dtype: str) -> tuple[Any, object]:
+        """Allocate an array near `like`. Return it, and its export for ilk to fill."""
+        array = np.empty(shape, dtype)
+        return array, array
+
     def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
-        """Allocate scores and ids near `like`. Return them, and their exports for ilk to fill."""
-        scores, ids = np.empty(shape, np.float64), np.empty(shape, np.int64)
-        return scores, ids, scores, ids
+        """The same for scores and ids: both arrays, and then both exports."""
+        scores, scores_export = self.new_array(like, shape, "float64")
+        ids, ids_export = self.new_array(like, shape, "int64")
+        return scores, ids, scores_export, ids_export
 
     def deliver(self, like: Any, result: Any) -> Any:
         """Turn a NumPy array, or one from `new_results`, into the kind of `like`."""
@@ -74,7 +80,8 @@ class _Torch(Library):
     def stream(self, array: Any) -> int:
         if not array.is_cuda:
             return 0
-        return int(sys.modules["torch"].cuda.current_stream(array.get_device()).cuda_stream)
+        # `torch.cuda.current_stream` takes longer than a small product. Triton calls this too.
+        return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
 
     def export(self, array: Any, stream: int) -> object:
         if not array.is_cuda or stream == self.stream(array):
@@ -93,12 +100,10 @@ class _Torch(Library):
     def gpu_namespace(self, array: Any) -> Any:
         return sys.modules["torch"] if array.is_cuda else None
 
-    def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
+    def new_array(self, like: Any, shape: Sequence[int], dtype: str) -> tuple[Any, object]:
         torch = sys.modules["torch"]
-        export = torch.utils.dlpack.to_dlpack
-        scores = like.new_empty(shape, dtype=torch.float64)
-        ids = like.new_empty(shape, dtype=torch.int64)
-        return scores, ids, export(scores), export(ids)
+        array = like.new_empty(shape, dtype=getattr(torch, dtype))
+        return array, torch.utils.dlpack.to_dlpack(array)
 
     def deliver(self, like: Any, result: Any) -> Any:
         if not isinstance(result, np.ndarray):
@@ -109,7 +114,7 @@ class _Torch(Library):
 class _SparseTorch(_Torch):
     """Sparse rows are read on the host, wherever they lie, so their results are made there too."""
 
-    new_results = Library.new_results
+    new_array = Library.new_array
 
 
 class _Cupy(Library):
@@ -132,17 +137,19 @@ class _Cupy(Library):
         with array.device:
             return array.__dlpack__(stream=stream or 1)
 
+    def export_in_turn(self, array: Any, stream: int) -> object:
+        return array.__dlpack__(stream=-1)  # which asks for no waiting
+
     def to_host(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.get())
 
     def gpu_namespace(self, array: Any) -> Any:
         return sys.modules["cupy"]
 
-    def new_results(self, like: Any, shape: Sequence[int]) -> tuple[Any, Any, object, object]:
-        empty = sys.modules["cupy"].empty
+    def new_array(self, like: Any, shape: Sequence[int], dtype: str) -> tuple[Any, object]:
         with like.device:
-            scores, ids = empty(shape, np.float64), empty(shape, np.int64)
-        return scores, ids, scores.__dlpack__(stream=-1), ids.__dlpack__(stream=-1)
+            array = sys.modules["cupy"].empty(shape, dtype)
+        return array, self.export_in_turn(array, 0)
 
     def deliver(self, like: Any, result: Any) -> Any:
         with like.device:

@@ -211,5 +211,6 @@ ElementType SparseMatrix::product_type(ElementType dense_type) const {
   return real_type(common_type(type(), dense_type));
 }
 size_t SparseMatrix::bytes() const { return state_->bytes(); }
+size_t SparseMatrix::gpu_bytes() const { return 0; }
 
 }  // namespace ilk

@@ -177,9 +177,9 @@ def test_bad_input_is_a_value_error(matrix, misuse, message):
         misuse(matrix)
 
 
-def test_a_gpu_is_refused():
-    with pytest.raises(RuntimeError, match="CPU only"):
-        ilk.SparseMatrix(DENSE, device="cuda")
+def test_a_missing_gpu_is_an_error():
+    with pytest.raises(RuntimeError):
+        ilk.SparseMatrix(DENSE, device="cuda:99") @ OPERAND
 
 
 def test_preparing_packs_what_a_product_would():
@@ -188,6 +188,7 @@ def test_preparing_packs_what_a_product_would():
     assert prepared >= 4 * matrix.nnz
     assert (matrix @ np.ones((300, 64), np.float32)).shape == (300, 64)
     assert matrix.nbytes == matrix.T.nbytes == prepared
+    assert matrix.gpu_nbytes == 0
 
 
 def test_a_copy_or_pickle_keeps_the_entries_and_options():
