@@ -16,6 +16,7 @@ JOBS = {
     "search-gpu": (1 << 20, 10_240),
     "search-scale": (1 << 20, 10_240),
     "sparse": (500_000, 2_000),
+    "sparse-gpu": (2_000_000, 2_000),
 }
 
 
@@ -57,7 +58,7 @@ def main() -> int:
     if arguments.list:
         print(*names, sep="\n")
     elif not job.run(settings):
-        print("\nilk disagreed with the float64 reference: see the rows marked NO", file=sys.stderr)
+        print("\nA case failed, or ilk was wrong in the rows marked NO", file=sys.stderr)
         return 1
     return 0
 

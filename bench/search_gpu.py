@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 import ilk
+from bench.gpu_timing import finished
 from bench.harness import (
     Call,
     Settings,
@@ -116,10 +117,10 @@ def _run_case(
         return int(same.sum()) / len(same)
 
     build = partial(ilk.Index, items, metric=case.metric, device="cuda", threads=settings.threads)
-    built = race({"build": _finished(build)}, turn_seconds=0, pause=0)["build"]
+    built = race({"build": finished(build)}, turn_seconds=0, pause=0)["build"]
     index, peer = built.answer, Torch(items, case.metric)
     contenders = {
-        "ilk": _finished(lambda: index.search(queries, k)[1]),
+        "ilk": finished(lambda: index.search(queries, k)[1]),
         "torch": _best_tile(lambda rows, tile: peer.search(rows, k, tile), queries),
     }
     shape = case.dimensions, case.single
@@ -145,17 +146,5 @@ def _run_case(
 
 def _best_tile(work: Callable[[torch.Tensor, int], Any], queries: torch.Tensor) -> Call:
     probe = queries[: max(_QUERY_TILES)]
-    trials = {str(tile): _finished(partial(work, probe, tile)) for tile in _QUERY_TILES}
-    return _finished(partial(work, queries, int(fastest(trials, pause=0))))
-
-
-def _finished(call: Call) -> Call:
-    """Makes `call` wait for the GPU, so that the host's clock times it."""
-
-    def wait() -> Any:
-        answer = call()
-        torch.cuda.synchronize()
-        return answer
-
-    torch.cuda.synchronize()  # earlier work is not part of the first call
-    return wait
+    trials = {str(tile): finished(partial(work, probe, tile)) for tile in _QUERY_TILES}
+    return finished(partial(work, queries, int(fastest(trials, pause=0))))

@@ -5,12 +5,11 @@ import importlib.metadata
 import ilk
 from bench import sparse_join, sparse_products
 from bench.harness import Settings, processor
+from bench.sparse_outcomes import names_of
 
 
 def case_names() -> list[str]:
-    sections = sparse_products.SECTIONS.items()
-    products = [f"{key}/{name}" for key, section in sections for name in section.matrices]
-    return [*products, *sparse_join.CASES]
+    return [*names_of(sparse_products.SECTIONS), *sparse_join.CASES]
 
 
 def run(settings: Settings) -> bool:

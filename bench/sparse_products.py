@@ -1,11 +1,8 @@
-"""Products of sparse matrices with dense vectors and matrices, and the cost of preparing them."""
+"""Products of sparse matrices with dense ones on the CPU, and the cost of preparing them."""
 
 import math
-import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +10,10 @@ from numpy.typing import NDArray
 import ilk
 from bench import sparse_data, sparse_mkl
 from bench.data import Unavailable
-from bench.harness import Call, Settings, Table, duration, race, summary, times
+from bench.harness import Call, Settings, Table, duration, race, times
+from bench.sparse_outcomes import Judge, Outcome, Section, report_means, report_preparation
 
 _PAUSE = 2e-3 * sparse_mkl.SPIN_MILLISECONDS
-_CHECKED_ROWS = 1024
-_REPAID_WITHIN = 20
 #: ilk's own contenders, and their options.
 _FORMS: dict[str, dict[str, Any]] = {
     "ilk": {},
@@ -32,20 +28,6 @@ _SOME = [
     "snap/wiki-Vote",
     "libsvm/rank.test",
 ]
-
-
-class Section(NamedTuple):
-    width: int  # of the dense operand; 1 is a vector
-    matrices: list[str]
-    transposed: bool = False
-    dtype: type[np.floating[Any]] = np.float32
-
-    @property
-    def title(self) -> str:
-        operand = "a vector" if self.width == 1 else f"{self.width} dense columns"
-        return f"{'A.T' if self.transposed else 'A'} times {operand}, {self.dtype.__name__}"
-
-
 SECTIONS = {
     "spmm": Section(128, sparse_data.MATRICES),
     "spmv": Section(1, sparse_data.MATRICES),
@@ -60,56 +42,17 @@ SECTIONS = {
 }
 
 
-@dataclass
-class Outcome:
-    matrix: sparse_data.Csr
-    product: dict[str, float]  # seconds, by contender
-    preparation: dict[str, float]
-    wrong: list[str]
-    notes: dict[str, str]
-
-    def gain(self, peer: str) -> float:
-        """SciPy allocates its result, so it meets an ilk that does."""
-        return self.product[peer] / self.product["ilk @" if peer == "SciPy" else "ilk"]
-
-    def repaid(self, peer: str) -> float:
-        """After how many products ilk has made up for its longer preparation."""
-        saved = self.product[peer] * (1 - 1 / self.gain(peer))
-        spent = self.preparation["ilk"] - self.preparation.get(peer, 0)
-        return max(math.ceil(spent / saved), 0) if saved > 0 else math.inf
-
-    @property
-    def peers(self) -> list[str]:
-        return [name for name in self.product if not name.startswith("ilk")]
-
-
 def _aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]]) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
-def _checked(rows: int) -> NDArray[np.int64]:
-    return np.linspace(0, rows - 1, min(rows, _CHECKED_ROWS), dtype=np.int64)
-
-
-def _judge(matrix: sparse_data.Csr, dense: NDArray[Any]) -> Callable[[NDArray[Any]], bool]:
-    """Tells whether a product is as near to the float64 one as a sum in any order would be."""
-    rows = _checked(matrix.shape[0])
-    part = matrix.tocsr()[rows]
-    used = np.unique(part.indices)
-    part, operand = part[:, used].astype(np.float64), dense[used].astype(np.float64)
-    limits = np.finfo(dense.dtype)
-    terms = (np.diff(part.indptr) + 1).reshape(-1, *[1] * (dense.ndim - 1))
-    wanted, bound = part @ operand, terms * (limits.eps * (abs(part) @ abs(operand)) + limits.tiny)
-    return lambda product: bool((abs(product[rows] - wanted) <= bound).all())
-
-
 def _race_products(
     calls: dict[str, Call],
     mkl: dict[str, sparse_mkl.Product],
     out: NDArray[Any],
-    is_right: Callable[[NDArray[Any]], bool],
+    judge: Judge,
     rounds: int,
 ) -> tuple[dict[str, float], set[str]]:
     """Returns the times, and who was wrong. Most share `out`, so it is checked after each turn."""
@@ -117,9 +60,9 @@ def _race_products(
 
     def before_turn(name: str) -> None:
         nonlocal last
-        if last and not last.startswith(("SciPy", "ilk @")) and not is_right(out):
+        if last and not last.startswith(("SciPy", "ilk @")) and not judge.accepts(out):
             wrong.add(last)
-        out[_checked(len(out))] = np.nan
+        out[judge.rows] = np.nan
         if (last := name) in mkl:
             mkl[name].take_threads()
 
@@ -127,7 +70,7 @@ def _race_products(
     before_turn("")
     made = {name: each.answer for name, each in timings.items() if np.ndim(each.answer) > 0}
     wrong |= {
-        name for name, product in made.items() if product is not out and not is_right(product)
+        name for name, product in made.items() if product is not out and not judge.accepts(product)
     }
     return {name: each.seconds for name, each in timings.items()}, wrong
 
@@ -164,7 +107,7 @@ def _measure(section: Section, name: str, settings: Settings) -> Outcome:
         calls["SciPy, copied"] = partial(applied.tocsr().__matmul__, dense)
     calls |= {setting: product.call for setting, product in mkl.items()}
     rounds = 3 if name.startswith("generated") else 5
-    seconds, wrong = _race_products(calls, mkl, out, _judge(applied, dense), rounds)
+    seconds, wrong = _race_products(calls, mkl, out, Judge(applied, dense), rounds)
 
     csr_bytes = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
     notes = {"Bytes / CSR's": f"{own.nbytes / csr_bytes:.2f}"}
@@ -187,43 +130,7 @@ def _product_row(outcome: Outcome, width: int) -> dict[str, str]:
         "with a new result": duration(outcome.product["ilk @"]),
     }
     row |= {f"vs {peer}": times(outcome.gain(peer)) for peer in outcome.peers}
-    return row | {"Right": f"NO ({', '.join(outcome.wrong)})" if outcome.wrong else "yes"}
-
-
-def _count(products: float) -> str:
-    return "never" if products == math.inf else f"{products:,.0f}"
-
-
-def _report_preparation(section: Section, outcomes: dict[str, Outcome]) -> None:
-    table = Table(f"Preparing for {section.title}, and the products that repay it")
-    repaid: dict[str, list[float]] = {}
-    for name, outcome in outcomes.items():
-        row = {"Matrix": name} | {who: duration(time) for who, time in outcome.preparation.items()}
-        for peer in outcome.peers:
-            if peer != "no reordering":
-                row[f"Repaid vs {peer}"] = _count(outcome.repaid(peer))
-                repaid.setdefault(peer, []).append(outcome.repaid(peer))
-        table.add(row | outcome.notes)
-    print()
-    for peer, counts in repaid.items():
-        within = sum(count <= _REPAID_WITHIN for count in counts)
-        print(
-            f"Products that repay it against {peer}: median {_count(statistics.median(counts))};"
-            f" within {_REPAID_WITHIN} on {within} of {len(counts)}."
-        )
-
-
-def _report_means(outcomes: dict[str, Outcome]) -> None:
-    print()
-    groups = {"All": "", "Pruned layers": "dlmc/", "Generated": "generated/"}
-    for group, prefix in groups.items():
-        members = [outcome for name, outcome in outcomes.items() if name.startswith(prefix)]
-        if not members or (prefix and len(members) == len(outcomes)):
-            continue
-        for peer in members[0].peers:
-            text = summary([outcome.gain(peer) for outcome in members])
-            caveat = f" This is {sparse_mkl.describe()}." if peer == "MKL" and not prefix else ""
-            print(f"{group} ({len(members)}) against {peer}: {text}.{caveat}")
+    return row | {"Right": outcome.verdict}
 
 
 def run_section(key: str, settings: Settings) -> bool:
@@ -240,8 +147,8 @@ def run_section(key: str, settings: Settings) -> bool:
     if outcomes:
         if problem := sparse_mkl.problem():
             skipped.append(f"Skipped MKL: {problem}.")
-        _report_means(outcomes)
-        _report_preparation(section, outcomes)
+        report_means(outcomes, {} if problem else {"MKL": f"This is {sparse_mkl.describe()}."})
+        report_preparation(section, outcomes)
     if skipped:
         print("", *skipped, sep="\n")
     return not any({*_FORMS, "ilk @"} & set(outcome.wrong) for outcome in outcomes.values())
