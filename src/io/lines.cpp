@@ -48,6 +48,7 @@ std::vector<std::string_view> peek_lines(Source& source, size_t count) {
 }
 
 Lines::Lines(Source& source) : source_(source) {
+  check_encoding(1, source.peek(4).substr(0, 4));  // room for a mark and one wide character
   if (source.peek(byte_order_mark.size()).starts_with(byte_order_mark)) {
     source.skip(byte_order_mark.size());
   }
@@ -87,6 +88,11 @@ std::string_view Lines::next_block(size_t bytes) {
   after_return_ = text[ending] == '\r';
   source_.skip(ending + 1);
   return text.substr(0, ending + 1);
+}
+
+void Lines::check_encoding(int64_t line, std::string_view text) const {
+  if (text.find('\0') == npos) return;
+  refuse(line, "found a NUL byte, so this is not UTF-8 text: save it as UTF-8, or name its format");
 }
 
 void Lines::refuse(int64_t line, std::string_view problem) const {

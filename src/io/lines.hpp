@@ -19,7 +19,7 @@ std::vector<std::string_view> peek_lines(Source& source, size_t count);
 
 class Lines {
  public:
-  /// Passes over a byte-order mark.
+  /// Passes over a byte-order mark, and refuses UTF-16 and UTF-32.
   explicit Lines(Source& source);
 
   /// The next line without its ending, valid until the next call.
@@ -34,6 +34,8 @@ class Lines {
   void count(int64_t lines) { number_ += lines; }
 
   [[nodiscard]] Job& job() const { return source_.job(); }
+  /// Refuses `text`, which is from that line, if it has a NUL byte.
+  void check_encoding(int64_t line, std::string_view text) const;
   /// Throws the `InputError` that reads `name:line: problem`.
   [[noreturn]] void refuse(int64_t line, std::string_view problem) const;
 

@@ -68,11 +68,7 @@ std::vector<SampleLine> read_sample(Records& records, std::vector<SampleLine>& c
   for (size_t bytes = 0; sample.size() < 100 && (bytes < size_t{256} << 10 || sample.size() < 4);) {
     const auto line = records.next();
     if (!line) break;
-    if (line->find('\0') != npos) {
-      records.lines().refuse(
-          records.number(),
-          "found a NUL byte, so this is not UTF-8 text: save it as UTF-8, or name its format");
-    }
+    records.lines().check_encoding(records.number(), *line);
     if (is_comment(*line)) {
       comment = *line;
       if (!sample.empty()) comments.push_back({.number = records.number(), .text = comment});

@@ -205,6 +205,21 @@ TEST_F(Sparse, AFaultInLibsvmNamesItsLine) {
                             {"1,2\n3,4\n", ": no line has a feature"}});
 }
 
+TEST_F(Sparse, Utf16IsRefusedAsInATable) {
+  const std::map<std::string, std::string> files{
+      {"a.csv", "1,2\n"}, {"a.svm", "1 1:0.5\n"}, {"a.mtx", general("1 1 1\n1 1 2\n")}};
+  for (const auto& [name, text] : files) {
+    std::string little;
+    std::string big;
+    for (const char letter : text) {
+      little += {letter, '\0'};
+      big += {'\0', letter};
+    }
+    for (const std::string& wide : {little, big, "\xff\xfe" + little, "\xfe\xff" + big})
+      expect_refusals(name, {{wide, ":1: found a NUL byte, so this is not UTF-8 text: save it"}});
+  }
+}
+
 TEST_F(Sparse, TimesOfDayDoNotMakeATableSparse) {
   for (const char* text : {"Run 12:30\n1\n", "x\tid\n1\t12:30\n2\t12:31\n",
                            "12:30 0.5 1.5\nthe 0.5 2.5\n", "x,name\n1,Mon 12:30\n2,Tue 12:30\n"})
