@@ -1,5 +1,5 @@
 target_sources(ilk PRIVATE budget.cpp buffer.cpp crew.cpp csr.cpp elements.cpp job.cpp lock.cpp machine.cpp
-  matrix.cpp pages.cpp plugin.cpp resources.cpp simd.cpp tiles.cpp top_k.cpp transfer.cpp)
+  matrix.cpp pages.cpp plugin.cpp resources.cpp scratch.cpp simd.cpp tiles.cpp top_k.cpp transfer.cpp)
 
 # The library and the plug-in exchange C++ objects, so they must be built from the same headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/ilk/*.hpp

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/scratch.hpp"
 #include "core/transfer.hpp"
 #include "search/score.hpp"
 #include "search/staging.hpp"
@@ -39,11 +40,11 @@ void search_in_steps(const Searcher& searcher, const Batch& batch, Job& job, Use
       Device::cpu(),
       {.wanted = std::min(queries, ample), .each = each, .share = 0.25, .reserve = 0}, job);
   const Hold hold(job, Device::cpu(), step * each);
-  const Buffer<double> scores(step * batch.k, job.memory_limit());
-  const Buffer<int64_t> ids(step * batch.k, job.memory_limit());
+  const auto scores = make_scratch<double>(step * batch.k, job);
+  const auto ids = make_scratch<int64_t>(step * batch.k, job);
   for (int64_t first = 0; first < queries; first += step) {
     Batch some = batch.slice(first, std::min(step, queries - first));
-    some.output = {.scores = scores.data(), .ids = ids.data()};
+    some.output = {.scores = scores.get(), .ids = ids.get()};
     searcher.search(some, job);
     use(first, some);
   }

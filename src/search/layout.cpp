@@ -6,12 +6,15 @@
 #include <numbers>
 #include <numeric>
 
+#include "core/scratch.hpp"
 #include "core/transfer.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
 namespace {
 
+/// The mean of n rows lengthens the residuals by a part in 2n. Only many items repay a better one.
+constexpr int64_t least_sample_rows = 64;
 constexpr int64_t most_sample_rows = 512;
 constexpr int64_t most_sample_values = 1 << 18;
 
@@ -43,15 +46,17 @@ std::vector<double> mean_of(const std::vector<Row>& rows, Metric metric) {
 }  // namespace
 
 std::vector<double> find_centre(const RowSet& items, Metric metric, Job& job) {
-  const int64_t count = std::clamp<int64_t>(most_sample_values / items.columns, 1,
-                                            std::min(items.rows, most_sample_rows));
+  const int64_t wanted = std::clamp(items.rows / 2048, least_sample_rows, most_sample_rows);
+  const int64_t count =
+      std::clamp<int64_t>(most_sample_values / items.columns, 1, std::min(items.rows, wanted));
   std::vector<int64_t> chosen(count);
   for (int64_t i = 0; i < count; ++i) chosen[i] = i * (items.rows / count);
-  const Matrix sample = copy_as(ElementType::float64, items.pick(chosen), job);
+  const auto sample = make_scratch<double>(count * items.columns, job);
+  copy_rows({.data = sample.get(), .device = Device::cpu(), .type = ElementType::float64},
+            items.pick(chosen), job);
   std::vector<Row> rows;
   rows.reserve(count);
-  for (int64_t i = 0; i < count; ++i)
-    rows.emplace_back(sample.view().row<double>(i), items.columns);
+  for (int64_t i = 0; i < count; ++i) rows.emplace_back(&sample[i * items.columns], items.columns);
   std::vector<double> centre = mean_of(rows, metric);
   if (metric == Metric::l2) {
     // A few far rows would drag the centre away from the many that need telling apart.

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/plugin.hpp"
+#include "core/scratch.hpp"
 #include "core/transfer.hpp"
 #include "search/checks.hpp"
 
@@ -50,7 +52,13 @@ template <class Visit>
 void for_each_row(std::span<const int64_t> ids, const Part& part, Visit visit) {
   const Labels labels = part.labels;
   const int64_t rows = part.items.rows;
-  if (labels.ids == nullptr || std::ssize(ids) < 256) {
+  if (labels.ids == nullptr) {
+    for (const int64_t id : ids) {
+      if (id >= labels.first && id <= labels.first + (rows - 1)) visit(id - labels.first);
+    }
+    return;
+  }
+  if (std::ssize(ids) < 256) {
     for (const int64_t id : ids) {
       if (const int64_t row = row_with(id, labels, rows); row >= 0) visit(row);
     }
@@ -68,6 +76,20 @@ void for_each_row(std::span<const int64_t> ids, const Part& part, Visit visit) {
     }
     for (size_t i = 0; i < some.size(); ++i) {
       if (labels.ids[found[i]] == some[i]) visit(found[i]);
+    }
+  }
+}
+
+/// Fills `found` with the first rows from `row` on that are not hidden.
+void list_visible(Mask hidden, int64_t row, int64_t rows, std::span<int64_t> found) {
+  for (size_t next = 0; next < found.size(); row += 64) {
+    std::uint64_t bits = ~word_at(hidden, row, rows);
+    // Two rows at a time and unasked, as the branch would be a coin toss in a sparse mask.
+    for (bool more = true; more; more = bits != 0 && next < found.size()) {
+      for (int turn = 0; turn < 2 && next < found.size(); ++turn, bits &= bits - 1) {
+        found[next] = row + std::countr_zero(bits | (std::uint64_t{1} << 63));
+        next += static_cast<int>(bits != 0);
+      }
     }
   }
 }
@@ -114,39 +136,49 @@ void HostFilter::check_count(int64_t queries, bool all) const {
   }
 }
 
-Selection::Selection(const Part& part, const HostFilter& filter)
-    : hidden_(ceil_div(part.items.rows, 64), filter.shared_allow ? ~std::uint64_t{0} : 0),
-      count_(filter.shared_allow ? 0 : part.items.rows) {
+Selection::Selection(const Part& part, const HostFilter& filter, Job& job)
+    : part_(part),
+      hidden_(make_scratch<std::uint64_t>(ceil_div(part.items.rows, 64), job)),
+      starts_(ceil_div(part.items.rows, run_rows) + 1) {
   const int64_t rows = part.items.rows;
-  const auto hide = [&](size_t word, std::uint64_t bits) {
-    count_ -= std::popcount(bits & ~hidden_[word]);
-    hidden_[word] |= bits;
-  };
-  for_each_row(filter.shared_allow.value_or(std::span<const int64_t>()), part, [&](int64_t row) {
-    count_ += hidden().has(row) ? 1 : 0;
-    hidden_[row / 64] &= ~(std::uint64_t{1} << (row % 64));
-  });
-  for_each_row(filter.shared_exclude, part,
-               [&](int64_t row) { hide(row / 64, std::uint64_t{1} << (row % 64)); });
-  for (int64_t row = 0; row < rows && part.hidden.words != nullptr; row += 64) {
-    hide(row / 64, word_at(part.hidden, row, rows) & real_bits(row, rows));
+  std::uint64_t* words = hidden_.get();
+  int64_t* counts = starts_.data() + 1;
+  std::fill_n(words, ceil_div(rows, 64), filter.shared_allow ? ~std::uint64_t{0} : 0);
+  for (int64_t row = 0; row < rows && !filter.shared_allow; row += run_rows) {
+    counts[row / run_rows] = std::min(run_rows, rows - row);
   }
+  for_each_row(filter.shared_allow.value_or(std::span<const int64_t>()), part, [=](size_t row) {
+    counts[row / run_rows] += static_cast<int64_t>((words[row / 64] >> (row % 64)) & 1);
+    words[row / 64] &= ~(std::uint64_t{1} << (row % 64));
+  });
+  const auto hide = [=](size_t row, std::uint64_t bits) {
+    counts[row / run_rows] -= std::popcount(bits & ~words[row / 64]);
+    words[row / 64] |= bits;
+  };
+  for_each_row(filter.shared_exclude, part,
+               [&](int64_t row) { hide(row, std::uint64_t{1} << (row % 64)); });
+  for (int64_t row = 0; row < rows && part.hidden.words != nullptr; row += 64) {
+    hide(row, word_at(part.hidden, row, rows) & real_bits(row, rows));
+  }
+  std::inclusive_scan(starts_.begin(), starts_.end(), starts_.begin());
+}
+
+Part Selection::pick(Job& job) {
+  picked_ = make_scratch<int64_t>(2 * count(), job);
+  const std::span rows(picked_.get(), count());
+  int64_t* ids = picked_.get() + count();
+  const int workers = job.workers_for(static_cast<double>(part_.items.rows) / 64);
+  job.for_each(std::ssize(starts_) - 1, workers, [&](int64_t run, int /*worker*/) {
+    list_visible(hidden(), run * run_rows, part_.items.rows,
+                 rows.subspan(starts_[run], starts_[run + 1] - starts_[run]));
+    for (int64_t i = starts_[run]; i < starts_[run + 1]; ++i) ids[i] = part_.labels.of(rows[i]);
+  });
+  return {.items = part_.items.pick(rows), .labels = {.ids = ids}};
 }
 
 std::vector<int64_t> visible_rows(Mask hidden, int64_t rows, int64_t count) {
-  std::vector<int64_t> found(count + 1);
-  int64_t* next = found.data();
-  for (int64_t row = 0; row < rows; row += 64) {
-    std::uint64_t bits = ~word_at(hidden, row, rows) & real_bits(row, rows);
-    // Two rows at a time and unasked, as the branch would be a coin toss in a sparse mask.
-    for (bool more = true; more; more = bits != 0) {
-      for (int turn = 0; turn < 2; ++turn, bits &= bits - 1) {
-        *next = row + std::countr_zero(bits | (std::uint64_t{1} << 63));
-        next += static_cast<int>(bits != 0);
-      }
-    }
-  }
-  found.pop_back();
+  std::vector<int64_t> found(count);
+  list_visible(hidden, 0, rows, found);
   return found;
 }
 

@@ -54,14 +54,20 @@ class HostFilter {
 /// The rows of a part that are neither hidden already nor ruled out by the shared lists.
 class Selection {
  public:
-  Selection(const Part& part, const HostFilter& filter);
+  Selection(const Part& part, const HostFilter& filter, Job& job);
 
-  [[nodiscard]] Mask hidden() const { return {hidden_.data(), 0}; }
-  [[nodiscard]] int64_t count() const { return count_; }
+  [[nodiscard]] Mask hidden() const { return {hidden_.get(), 0}; }
+  [[nodiscard]] int64_t count() const { return starts_.back(); }
+  /// Those rows alone. They live as long as this.
+  Part pick(Job& job);
 
  private:
-  std::vector<std::uint64_t> hidden_;
-  int64_t count_;
+  static constexpr int64_t run_rows = 1 << 16;
+
+  const Part& part_;
+  std::shared_ptr<std::uint64_t[]> hidden_;
+  std::vector<int64_t> starts_;  ///< how many are selected before each run of rows, and in all
+  std::shared_ptr<int64_t[]> picked_;  ///< their rows, then their ids
 };
 
 /// The rows that are not hidden, of which there are `count`.

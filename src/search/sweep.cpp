@@ -183,7 +183,7 @@ void Sweep::visit_selected(const Part& part, double share) {
 }
 
 void Sweep::visit_filtered(const Part& part, double share) {
-  const Selection selection(part, filter_);
+  Selection selection(part, filter_, job_);
   if (selection.count() == 0) return;
   if (filter_.allow.given() || !repays_picking(selection.count(), part, queries())) {
     Part masked = part;
@@ -191,10 +191,7 @@ void Sweep::visit_filtered(const Part& part, double share) {
     visit_selected(masked, share);
     return;
   }
-  std::vector<int64_t> rows = visible_rows(selection.hidden(), part.items.rows, selection.count());
-  std::vector<int64_t> ids(rows.size());
-  std::ranges::transform(rows, ids.begin(), [&](int64_t row) { return part.labels.of(row); });
-  visit_selected({.items = part.items.pick(rows), .labels = {.ids = ids.data()}}, share);
+  visit_selected(selection.pick(job_), share);
 }
 
 void Sweep::visit(const Part& part, double share) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
+#include <random>
+#include <set>
 
 #include "core/transfer.hpp"
 #include "search/back_ends.hpp"
@@ -34,6 +36,37 @@ TEST_P(Filters, RandomRequestsGiveTheReferencesAnswer) {
     ASSERT_TRUE(random.is_answered_by([&](const SearchRequest& request, const ResultSink& sink) {
       index(items, metric).search(request, sink, {});
     }));
+  }
+}
+
+// Long enough that threads share the picking, with rows whose bytes are and are not a multiple
+// of 16.
+TEST_P(Filters, AnAllowListAmongManyItemsLeavesOnlyItsOwn) {
+  constexpr int64_t rows = 300'001;
+  std::mt19937 random(1);
+  std::vector<int64_t> allowed{rows - 1, rows, -1, 0, 65'535, 65'536, INT64_MAX, INT64_MIN};
+  for (int i = 0; i < 3000; ++i) allowed.push_back(random() % 190'000);
+  const std::set<int64_t> excluded(allowed.begin() + 100, allowed.begin() + 400);
+  std::vector<int64_t> left;
+  for (const int64_t id : std::set(allowed.begin(), allowed.end())) {
+    if (id >= 0 && id < rows && !excluded.contains(id)) left.push_back(id);
+  }
+  const Filter filter{.allow = IdLists{allowed},
+                      .exclude = IdLists{std::span(allowed).subspan(100, 300)}};
+  for (const int64_t columns : {3, 8}) {
+    const Matrix items = gaussian(rows, columns, 1);
+    const Matrix queries = gaussian(130, columns, 2);
+    const Matrix few(std::ssize(left), columns);
+    for (int64_t i = 0; i < few.rows(); ++i) {
+      std::ranges::copy(items.values().subspan(left[i] * columns, columns),
+                        &few.values()[i * columns]);
+    }
+    const Index prepared = index(items, Metric::ip);
+    for (const int64_t k : {int64_t{5}, few.rows()}) {
+      SearchResult wanted = reference::search(few, queries, k, Metric::ip);
+      for (int64_t& id : wanted.ids) id = left[id];
+      EXPECT_TRUE(same_result(prepared.search(queries, k, filter), wanted));
+    }
   }
 }
 

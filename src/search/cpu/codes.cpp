@@ -2,8 +2,10 @@
 #include "search/cpu/codes.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/carver.hpp"
+#include "core/scratch.hpp"
 #include "core/sort.hpp"
 #include "search/cpu/sums.hpp"
 #include "search/kernels.hpp"
@@ -155,7 +157,13 @@ std::optional<ItemCodes> ItemCodes::adopt(const RowSet& items, Metric metric,
 std::optional<ItemCodes> ItemCodes::encode(const RowSet& items, Metric metric,
                                            const std::vector<double>& centre, Job& job) {
   ItemCodes codes;
-  codes.storage = allocate_zeroed(kept_bytes(items, metric));
+  // Few rows, as an allow-list leaves, are encoded sooner than fresh pages arrive.
+  if (const size_t bytes = kept_bytes(items, metric); bytes <= size_t{8} << 20) {
+    codes.storage = allocate_scratch(bytes, job);
+    std::memset(codes.storage.get(), 0, bytes);
+  } else {
+    codes.storage = allocate_zeroed(bytes);
+  }
   const Block parts = carve(codes, items, metric, codes.storage.get());
   std::ranges::copy(centre, parts.centre);
   Encoder& encoder = codes.encoder = make_encoder(items.columns, metric, parts.centre);
@@ -163,8 +171,8 @@ std::optional<ItemCodes> ItemCodes::encode(const RowSet& items, Metric metric,
   const int64_t group_count = ceil_div(count, group_rows);
   const int workers = encoding_workers(items, job);
 
-  const Buffer<RowSums> sums(count);
-  const Buffer<KeyedRow> sorted(count);
+  const auto sums = make_scratch<RowSums>(count, job);
+  const auto sorted = make_scratch<KeyedRow>(count, job);
   std::vector<double> radii(group_count);
   job.for_each(group_count, workers, [&](int64_t group, int /*worker*/) {
     double radius = 0;
@@ -179,7 +187,7 @@ std::optional<ItemCodes> ItemCodes::encode(const RowSet& items, Metric metric,
   encoder.frame.unit = unit_for(std::ranges::max(radii));
   if (encoder.frame.unit == infinity) return {};
   *parts.header = {.narrow = encoder.format.narrow ? 1U : 0U, .unit = encoder.frame.unit};
-  const std::span all(sorted.data(), count);
+  const std::span all(sorted.get(), count);
   // Equal keys keep the order of their ids, so that the codes do not depend on the threads.
   const auto before = [](const KeyedRow& a, const KeyedRow& b) {
     return a.key != b.key ? a.key < b.key : a.row < b.row;
@@ -192,11 +200,11 @@ std::optional<ItemCodes> ItemCodes::encode(const RowSet& items, Metric metric,
   }
   const std::vector<int64_t> order = order_groups(first_keys);
   const int64_t floats = scratch_floats(encoder.format);
-  const Buffer<float> scratch(workers * floats);
+  const auto scratch = make_scratch<float>(workers * floats, job);
   job.for_each(group_count, workers, [&](int64_t group, int worker) {
     const int64_t first = order[group] * group_rows;
     const auto rows = all.subspan(first, std::min<int64_t>(group_rows, count - first));
-    encode_group(codes, items, sums.data(), rows, group, &scratch[worker * floats]);
+    encode_group(codes, items, sums.get(), rows, group, &scratch[worker * floats]);
     job.advance(group_rows);
   });
   return codes;
