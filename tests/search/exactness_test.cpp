@@ -111,6 +111,22 @@ TEST_P(Exactness, HoldsWhereTheScreenBarelyFilters) {
     expect_exact("crowds", items, gaussian(1100, 8, 2), 9, metric);
 }
 
+// These are rescored item by item, at first only down to where the k-th best is likely to be.
+TEST_P(Exactness, HoldsWhereManyQueriesShareLongRows) {
+  int64_t columns = 200;
+  for (const Kind& kind : kinds) {
+    columns += 3;
+    expect_exact(std::string(kind.name), sample(kind, 400, columns, 1),
+                 sample(kind, 150, columns, 2), 1 + (columns % 20), metrics[columns / 3 % 3]);
+  }
+  // Large values that no query sees widen the slack of some rows, and make that guess too high.
+  const Matrix items = gaussian(384, 256, 1);
+  const Matrix queries = gaussian(150, 256, 2);
+  for (int at = 0; at < 256 * 256; at += 2) items.values()[at] *= 1000;
+  for (int at = 0; at < 150 * 256; at += 2) queries.values()[at] = 0;
+  expect_exact("misleading", items, queries, 3, Metric::ip);
+}
+
 // The first threshold comes from a sample of the groups, which these kinds make an unfair one.
 TEST_P(Exactness, HoldsForALargeK) {
   for (const char* name :

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/csr.hpp"
+#include "core/scratch.hpp"
 #include "search/cpu/passes.hpp"
 #include "search/cpu/sums.hpp"
 
@@ -14,18 +16,50 @@ struct Finalist {
   Screened list;
   int64_t query;
   double floor;
-  Scored* found = nullptr;  ///< with room for every candidate
+  std::span<Scored> found{};  ///< cut to the best k whenever it is full
   size_t count = 0;
+  float hope = -infinity;  ///< going by item, what an upper estimate has to reach
+};
+
+/// The pairs that reach their query's hope, sorted by item.
+struct PairsByItem {
+  PairsByItem(std::span<const Finalist> finalists, int64_t pairs, int64_t items, const Job& job)
+      : queries(make_scratch<std::uint16_t>(pairs, job)), ends(items + 1), positions(items + 1) {
+    // The others gather after the last item, which takes no branch.
+    const auto for_each_pair = [&](auto visit) {
+      for (size_t q = 0; q < finalists.size(); ++q) {
+        const float hope = finalists[q].hope;
+        for (const Candidate& candidate : finalists[q].list.candidates)
+          visit(q, candidate.level.upper < hope ? items : candidate.position);
+      }
+    };
+    for_each_pair([&](size_t /*q*/, int64_t position) { ++ends[position]; });
+    size_t used = 0;
+    for (int64_t position = 0; position < items; ++position) {
+      positions[used] = position;
+      used += ends[position] > 0 ? 1 : 0;
+    }
+    positions.resize(used);
+    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
+    for_each_pair([&](size_t q, int64_t position) { queries[ends[position]++] = q; });
+  }
+
+  static_assert(most_settled <= 1 << 16);
+  std::shared_ptr<std::uint16_t[]> queries;
+  std::vector<std::uint32_t> ends;       ///< in `queries`, by position
+  std::vector<std::uint32_t> positions;  ///< those that have a pair
 };
 
 /// Settles some queries on one thread.
 class Rescorer {
  public:
-  Rescorer(const RowSet& items, Places places, Metric metric, const Batch& batch, Job& job)
+  Rescorer(const RowSet& items, Places places, Metric metric, const Task& task, Job& job)
       : items_(items),
         places_(places),
         metric_(metric),
-        batch_(batch),
+        term_(term_of(metric, items.type(), task.batch.queries.type)),
+        batch_(task.batch),
+        caution_(task.caution),
         job_(job),
         left_(round_up(items.columns, sum_lanes)) {}
 
@@ -33,31 +67,36 @@ class Rescorer {
   std::vector<Pending> run(std::span<Finalist> finalists) {
     int64_t pairs = 0;
     int64_t longest = 0;
+    int64_t rooms = 0;
     for (const Finalist& finalist : finalists) {
       pairs += std::ssize(finalist.list.candidates);
-      longest = std::max(longest, std::ssize(finalist.list.candidates));
+      rooms += room_for(finalist);
+      longest = std::max(longest, room_for(finalist));
     }
     // Short rows arrive almost as fast as their pairs can be sorted.
     const int64_t crowd = row_bytes(items_.stored) > 800 ? 1 : 4;
     const bool crowded = pairs > crowd * items_.rows && pairs < INT32_MAX;
-    const Buffer<Scored> found(crowded ? pairs : longest);
-    Scored* room = found.data();
+    const auto found = make_scratch<Scored>(crowded ? rooms : longest, job_);
+    Scored* room = found.get();
     for (Finalist& finalist : finalists) {
-      finalist.found = room;
-      room += crowded ? finalist.list.candidates.size() : 0;
+      finalist.found = std::span(room, room_for(finalist));
+      room += crowded ? finalist.found.size() : 0;
     }
     if (crowded) by_item(finalists, pairs);
     std::vector<Pending> unproven;
     for (Finalist& finalist : finalists) {
-      if (!crowded) by_query(finalist);
-      conclude(finalist, unproven);
+      conclude(finalist, crowded ? catch_up(finalist) : by_query(finalist), unproven);
       job_.advance();
     }
     return unproven;
   }
 
  private:
-  static constexpr int most_rows = 256;
+  static constexpr int most_rows = most_settled;
+
+  [[nodiscard]] int64_t room_for(const Finalist& finalist) const {
+    return std::min(std::ssize(finalist.list.candidates), (2 * batch_.k) + 64) + 1;
+  }
 
   [[nodiscard]] int64_t row_at(int64_t position) const {
     return places_.rows != nullptr ? places_.rows[position] : position;
@@ -77,6 +116,8 @@ class Rescorer {
     const double bar = list.whole ? list.threshold : -infinity;
     finalist.count += static_cast<size_t>(list.levels.of(metric_, key) >= bar) &
                       static_cast<size_t>(key > finalist.floor);
+    if (finalist.count == finalist.found.size()) [[unlikely]]
+      finalist.count = best(finalist).size();
   }
 
   template <class Wanted>
@@ -90,7 +131,7 @@ class Rescorer {
         count += wanted(candidates[next].level) ? 1 : 0;
       }
       for (size_t i = 0; i < count; ++i) rows_[i] = items_.row(row_at(positions[i]));
-      exact_sums(term_of(metric_), left_.data(), items_.stored, {rows_, count}, sums_);
+      exact_sums(term_, left_.data(), items_.stored, {rows_, count}, sums_);
       for (size_t i = 0; i < count; ++i) {
         offer(finalist, sums_[i], norm_at(positions[i]), row_at(positions[i]));
       }
@@ -98,67 +139,93 @@ class Rescorer {
   }
 
   // The likeliest k go first. The worst of them spares some of the rest.
-  void by_query(Finalist& finalist) {
-    if (finalist.list.candidates.empty()) return;
+  std::span<Scored> by_query(Finalist& finalist) {
+    if (finalist.list.candidates.empty()) return {};
     widen(batch_.queries, batch_.queries.row(finalist.query), left_.data());
     const float likely = finalist.list.threshold;
     score_if(finalist, [&](Estimate level) { return level.lower >= likely; });
     float bar = likely;
     if (std::cmp_greater_equal(finalist.count, batch_.k)) {
-      const Scored worst =
-          std::ranges::min(std::span(finalist.found, finalist.count), {}, &Scored::key);
+      const Scored worst = std::ranges::min(finalist.found.first(finalist.count), {}, &Scored::key);
       bar = threshold_below(finalist.list.levels.of(metric_, worst.key));
     }
     score_if(finalist, [&](Estimate level) {
       return static_cast<int>(level.lower < likely) & static_cast<int>(level.upper >= bar);
     });
+    return best(finalist);
+  }
+
+  [[nodiscard]] std::span<Scored> best(const Finalist& finalist) const {
+    return best_of(finalist.found.first(finalist.count), batch_.k, job_);
+  }
+
+  /// The level that `best` proves: the k-th's, or the floor's.
+  [[nodiscard]] double level_of(const Finalist& finalist, std::span<const Scored> best) const {
+    return finalist.list.levels.of(metric_,
+                                   std::ssize(best) == batch_.k ? best.back().key : finalist.floor);
+  }
+
+  /// The k-th best is likely to be near the k-th estimate, which lies `caution_` slacks above the
+  /// threshold. Aiming there spares an eighth of the pairs.
+  [[nodiscard]] float hope_for(const Finalist& finalist) const {
+    const Screened& list = finalist.list;
+    if (!list.whole || list.candidates.empty() || finalist.floor > -infinity || caution_ == 1)
+      return -infinity;
+    const Estimate any = list.candidates[0].level;
+    return list.threshold + (0.95F * caution_ / (1 + caution_) * (any.upper - any.lower));
+  }
+
+  /// After `by_item`, scores what a hope that was too high has left out.
+  std::span<Scored> catch_up(Finalist& finalist) {
+    const auto so_far = best(finalist);
+    const float bar = threshold_below(level_of(finalist, so_far));
+    if (!(bar < finalist.hope)) return so_far;
+    finalist.count = so_far.size();
+    widen(batch_.queries, batch_.queries.row(finalist.query), left_.data());
+    score_if(finalist,
+             [&](Estimate level) { return level.upper >= bar && level.upper < finalist.hope; });
+    return finalist.count > so_far.size() ? best(finalist) : so_far;
   }
 
   // The queries stay in the cache, and each item is read once. A sum is the same with its two rows
   // swapped.
   void by_item(std::span<Finalist> finalists, int64_t pairs) {
-    const auto for_each_pair = [&](auto visit) {
-      for (size_t q = 0; q < finalists.size(); ++q) {
-        for (const Candidate& candidate : finalists[q].list.candidates)
-          visit(q, candidate.position);
-      }
-    };
-    std::vector<std::uint32_t> ends(items_.rows);
-    for_each_pair([&](size_t /*q*/, int64_t position) { ++ends[position]; });
-    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
-    static_assert(most_settled <= 1 << 16);
-    const Buffer<std::uint16_t> queries(pairs);
-    for_each_pair([&](size_t q, int64_t position) { queries[ends[position]++] = q; });
+    for (Finalist& finalist : finalists) finalist.hope = hope_for(finalist);
+    const auto [queries, ends, positions] = PairsByItem(finalists, pairs, items_.rows, job_);
+    // Packed and aligned, the queries take the fewest cache lines and are converted only once.
+    const MatrixView& given = batch_.queries;
+    const ElementType type = real_type(given.type);
+    const auto stride = static_cast<int64_t>(round_up(given.columns * size_of(type), 64));
+    const auto packed = make_scratch<char>(std::ssize(finalists) * stride, job_);
+    const MatrixView layout(packed.get(), type, 1, given.columns);
+    for (int64_t q = 0; q < std::ssize(finalists); ++q) {
+      convert(&packed[q * stride], type, given.row(finalists[q].query), given.type, given.columns,
+              given.column_stride);
+    }
 
-    const auto next_position = [&](int64_t position, int64_t pair) {
-      while (position + 1 < items_.rows && ends[position] <= pair) ++position;
-      return position;
-    };
-    for (int64_t pair = 0, position = next_position(0, 0), done = 0; pair < pairs; ++done) {
-      const int64_t count = std::min<int64_t>(ends[position] - pair, most_rows);
-      const int64_t following = next_position(position, pair + count);
-      // A row takes longer to arrive than its few pairs take, so it is fetched two turns ahead.
-      const int64_t later = next_position(following, ends[following]);
-      const int64_t row = row_at(position);
+    const int64_t used = std::ssize(positions);
+    // A row takes longer to arrive than its few pairs take.
+    const size_t bytes = items_.adjacent() ? row_bytes(items_.stored) : 1;
+    const auto ahead = std::clamp<int64_t>(8192 / bytes, 2, 8);
+    for (int64_t at = 0, pair = 0; at < used; ++at) {
+      const int64_t row = row_at(positions[at]);
+      const void* later = items_.row(row_at(positions[std::min(at + ahead, used - 1)]));
+      const double norm = norm_at(positions[at]);
+      const std::span asking(&queries[pair], ends[positions[at]] - pair);
+      pair += std::ssize(asking);
+      for (size_t i = 0; i < asking.size(); ++i) rows_[i] = &packed[asking[i] * stride];
       widen(items_.stored, items_.row(row), left_.data());
-      const double norm = norm_at(position);
-      for (int64_t i = 0; i < count; ++i) {
-        rows_[i] = batch_.queries.row(finalists[queries[pair + i]].query);
-      }
-      exact_sums(term_of(metric_), left_.data(), batch_.queries, std::span(rows_, count), sums_,
-                 items_.row(row_at(later)));
-      for (int64_t i = 0; i < count; ++i) offer(finalists[queries[pair + i]], sums_[i], norm, row);
-      pair += count;
-      position = following;
-      if (done % 64 == 0) job_.advance();
+      exact_sums(term_, left_.data(), layout, {rows_, asking.size()}, sums_,
+                 {static_cast<const char*>(later), bytes});
+      for (size_t i = 0; i < asking.size(); ++i) offer(finalists[asking[i]], sums_[i], norm, row);
+      if (at % 64 == 0) job_.advance();
     }
   }
 
-  void conclude(const Finalist& finalist, std::vector<Pending>& unproven) {
+  void conclude(const Finalist& finalist, std::span<const Scored> best,
+                std::vector<Pending>& unproven) {
     const Screened& list = finalist.list;
-    const auto best = best_of({finalist.found, finalist.count}, batch_.k, job_);
-    const double level =
-        list.levels.of(metric_, std::ssize(best) == batch_.k ? best.back().key : finalist.floor);
+    const double level = level_of(finalist, best);
     if (list.whole && level >= list.threshold) {
       write_results(batch_, finalist.query, metric_, best);
     } else {
@@ -170,7 +237,9 @@ class Rescorer {
   const RowSet& items_;
   Places places_;
   Metric metric_;
+  Term term_;
   const Batch& batch_;
+  float caution_;
   Job& job_;
   Buffer<double> left_;
   const void* rows_[most_rows];
@@ -192,7 +261,7 @@ std::vector<Pending> settle(const RowSet& items, Places places, Metric metric, c
       const int64_t query = task.query(q);
       finalists.push_back({.list = screened(q), .query = query, .floor = task.batch.floor(query)});
     }
-    unproven[part] = Rescorer(items, places, metric, task.batch, job).run(finalists);
+    unproven[part] = Rescorer(items, places, metric, task, job).run(finalists);
   });
   std::vector<Pending> pending;
   for (const auto& part : unproven) pending.insert(pending.end(), part.begin(), part.end());

@@ -1,6 +1,7 @@
 // A pass through the 8-bit screen: encode the queries, shortlist, rescore, and check the answer.
 #include <numeric>
 
+#include "core/scratch.hpp"
 #include "search/cpu/passes.hpp"
 #include "search/cpu/screen.hpp"
 
@@ -20,7 +21,8 @@ int64_t least_capacity(int64_t items, int64_t k) {
 
 size_t query_bytes(const RowSet& items, int64_t k, int64_t capacity) {
   return Shortlist::most_bytes(k, capacity) +
-         ((capacity + (capacity / 4) + 256) * rescoring_bytes) +
+         (Shortlist::most_candidates(capacity) * rescoring_bytes) +
+         bytes_of<double>(items.columns + 8) +
          bytes_of<std::int32_t>(code_format(items.columns).query_words()) + sizeof(QuickVeto) + 512;
 }
 
@@ -69,8 +71,9 @@ class ScreenPass final : public Pass {
         nanoseconds_(static_cast<double>(items.rows * (items.columns + 16)) / 128),
         split_(task, QueryBlock::most, nanoseconds_, job),
         capacity_(capacity_within(task.room.bytes_each, items, task.batch.k)),
-        query_codes_((split_.queries + QueryBlock::spare_queries) *
-                     codes.encoder.format.query_words()),
+        query_codes_(make_scratch<std::int32_t>(
+            (split_.queries + QueryBlock::spare_queries) * codes.encoder.format.query_words(),
+            job)),
         queries_(split_.queries),
         shortlists_(split_.queries * split_.slices),
         blocks_(split_.tasks()),
@@ -116,12 +119,33 @@ class ScreenPass final : public Pass {
     double norm;
   };
 
+  /// Turns the lists of a sample to the real k. Returns the memory that they move to, which is
+  /// about what they will need.
+  std::shared_ptr<Candidate[]> aim(QueryBlock& block) const {
+    const auto room_of = [&](int q) {
+      const int64_t expected = sample_step * std::ssize(block.shortlists[q]->candidates());
+      return std::min(expected + (expected / 8),
+                      Shortlist::most_candidates(capacity_ / split_.slices));
+    };
+    int64_t total = 0;
+    for (int q = 0; q < block.count; ++q) {
+      block.shortlists[q]->close();
+      total += room_of(q);
+    }
+    auto rooms = make_scratch<Candidate>(total, job_);
+    Candidate* next = rooms.get();
+    for (int q = 0; q < block.count; ++q) {
+      const std::span room(next, room_of(q));
+      next += room.size();
+      block.shortlists[q]->aim_at(task_.batch.k, room);
+      block.thresholds[q] = block.shortlists[q]->threshold();
+    }
+    return rooms;
+  }
+
   void screen_sample() {
     const int64_t size = std::ssize(sample_);
-    // Lists that start in one block of memory spare many small pages their faults.
-    const int64_t k = task_.batch.k;
-    const int64_t room = std::min(6 * k, capacity_) / split_.slices;
-    rooms_ = Buffer<Candidate>(std::ssize(shortlists_) * room);
+    rooms_.resize(blocks_.size());
     job_.for_each(split_.tasks(), split_.workers, [&](int64_t task, int /*worker*/) {
       QueryBlock& block = blocks_[task];
       for (int64_t at = task % split_.slices; at < size && !block.finished; at += split_.slices) {
@@ -130,11 +154,7 @@ class ScreenPass final : public Pass {
         job_.advance();
       }
       block.finished = false;
-      for (int q = 0; q < block.count; ++q) {
-        block.shortlists[q]->aim_at(
-            k, std::span(&rooms_[(block.shortlists[q] - shortlists_.data()) * room], room));
-        block.thresholds[q] = block.shortlists[q]->threshold();
-      }
+      rooms_[task] = aim(block);
     });
   }
 
@@ -194,10 +214,10 @@ class ScreenPass final : public Pass {
   double nanoseconds_;
   Split split_;
   int64_t capacity_;
-  Buffer<std::int32_t> query_codes_;
+  std::shared_ptr<std::int32_t[]> query_codes_;
   std::vector<int64_t> sample_;
-  std::vector<bool> sampled_;  ///< by group
-  Buffer<Candidate> rooms_;
+  std::vector<bool> sampled_;                        ///< by group
+  std::vector<std::shared_ptr<Candidate[]>> rooms_;  ///< as `blocks_`
   std::vector<Query> queries_;
   std::vector<Shortlist> shortlists_;  ///< by slice, then query
   std::vector<QueryBlock> blocks_;     ///< by block, then slice

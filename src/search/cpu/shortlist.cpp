@@ -7,7 +7,6 @@ namespace ilk::knn {
 namespace {
 
 size_t most_lowers(size_t k) { return k + (k / 2) + 8; }
-size_t most_candidates(size_t capacity) { return capacity + (capacity / 4) + 256; }
 
 size_t count_reaching(std::span<const float> values, float bar) {
   unsigned count = 0;
@@ -100,13 +99,13 @@ void Shortlist::make_room() {
     count_ = 0;
     move_to_own_room(1);
   } else if (3 * kept > 2 * candidates_.size()) {
-    const size_t size = std::min(3 * kept, most_candidates(capacity_));
+    const size_t size =
+        std::min<size_t>(3 * kept, most_candidates(static_cast<int64_t>(capacity_)));
     if (size > candidates_.size()) move_to_own_room(size);
   }
 }
 
 void Shortlist::aim_at(int64_t k, std::span<Candidate> room) {
-  close();
   k_ = k;
   lowers_.resize(most_lowers(k));
   if (candidates_.size() >= room.size()) return;

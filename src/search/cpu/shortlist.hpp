@@ -18,6 +18,7 @@ class Shortlist {
   /// With more than `capacity` candidates in reach, the list gives up: it empties itself and sets
   /// its threshold to infinity. `capacity` is at least 2k.
   Shortlist(int64_t k, int64_t capacity, float threshold);
+  static int64_t most_candidates(int64_t capacity) { return capacity + (capacity / 4) + 256; }
   static size_t most_bytes(int64_t k, int64_t capacity);
 
   [[nodiscard]] int64_t k() const { return static_cast<int64_t>(k_); }
@@ -39,7 +40,7 @@ class Shortlist {
 
   void raise(float threshold) { threshold_ = std::max(threshold_, threshold); }
 
-  /// Changes k. The threshold stays, so after a smaller k it is only a guess.
+  /// Changes the k of a closed list. The threshold stays, so after a smaller k it is only a guess.
   /// The candidates move to `room`, which outlives the list, if that is larger than their own.
   void aim_at(int64_t k, std::span<Candidate> room);
 

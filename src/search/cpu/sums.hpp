@@ -3,19 +3,27 @@
 
 #include <span>
 
+#include "core/elements.hpp"
 #include "ilk/matrix.hpp"
 #include "search/score.hpp"
 
 namespace ilk::knn {
 
 enum class Term : std::uint8_t {
-  product,     ///< left * row
-  difference,  ///< (left - row)^2
-  square,      ///< row^2
+  product,        ///< left * row
+  short_product,  ///< the same where both hold float32 values, so that no product is rounded
+  difference,     ///< (left - row)^2
+  square,         ///< row^2
 };
 
 constexpr Term term_of(Metric metric) {
   return metric == Metric::l2 ? Term::difference : Term::product;
+}
+
+/// For rows of these two types.
+inline Term term_of(Metric metric, ElementType left, ElementType row) {
+  return metric == Metric::l2 || is_wide(left) || is_wide(row) ? term_of(metric)
+                                                               : Term::short_product;
 }
 
 /// Whether kernels read the rows of `layout` as they lie. Other rows are converted one by one.
@@ -24,10 +32,11 @@ inline bool is_plain_float32(const MatrixView& layout) {
 }
 
 /// One sum for each of `rows`, which have the type, length and column stride of `layout` and may
-/// lie anywhere: they are fetched ahead of their turn. So is `next`, a row that the caller needs
-/// afterwards. `left` is padded with zeros to a multiple of `sum_lanes`.
+/// lie anywhere: they are fetched ahead of their turn. Where they are in the cache, `next` is
+/// memory that the caller needs afterwards, and is fetched instead. `left` is padded with zeros to
+/// a multiple of `sum_lanes`.
 void exact_sums(Term term, const double* left, const MatrixView& layout,
-                std::span<const void* const> rows, double* sums, const void* next = nullptr);
+                std::span<const void* const> rows, double* sums, std::span<const char> next = {});
 
 inline double exact_sum(Term term, const double* left, const MatrixView& layout, const void* row) {
   double sum = 0;
