@@ -32,8 +32,15 @@ void in_pieces(int64_t units, size_t each, bool through_channels, Job& job,
                                through_channels ? most_channels(job) : job.threads());
   const size_t piece_bytes = std::clamp<size_t>(bytes / workers, small_copy / 2, channel_bytes);
   const auto piece = static_cast<int64_t>(std::max<size_t>(piece_bytes / each, 1));
-  job.for_each(ceil_div(units, piece), workers, [&](int64_t task, int /*worker*/) {
-    move(task * piece, std::min(piece, units - (task * piece)));
+  // The first pieces grow from almost nothing, so that the bus need not wait for a whole one.
+  const int64_t growing = through_channels && units > 2 * piece * workers ? workers : 1;
+  const auto edge = [&](int64_t task) {
+    const int64_t early = std::min(task, growing);
+    return std::min(units,
+                    (piece * early * (early + 1) / (2 * growing)) + (piece * (task - early)));
+  };
+  job.for_each(ceil_div(units, piece) + (growing / 2), workers, [&](int64_t task, int /*worker*/) {
+    if (edge(task) < edge(task + 1)) move(edge(task), edge(task + 1) - edge(task));
   });
 }
 
@@ -66,7 +73,8 @@ void copy_from_gpu(const Destination& to, const RowSet& from, Job& job) {
   }
   const size_t width = row_bytes(from.stored);
   const bool there = to.device == from.device();
-  const auto piece = std::max<int64_t>(1, static_cast<int64_t>((size_t{16} << 20) / (width + 8)));
+  const size_t each = (there ? 0 : width) + 8;
+  const auto piece = std::max<int64_t>(1, static_cast<int64_t>((size_t{16} << 20) / each));
   const auto packed = allocate(from.device(), there ? 0 : std::min(piece, from.rows) * width, job);
   for (int64_t first = 0; first < from.rows; first += piece, job.advance()) {
     const RowSet part = from.slice(first, std::min(piece, from.rows - first));
