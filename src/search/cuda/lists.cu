@@ -20,24 +20,6 @@ __device__ int first_out_of_reach(const GroupBound* groups, int end, float thres
   return end;
 }
 
-/// The whole warp calls this.
-__device__ void fill_exclusions(const Lists& lists, int64_t query) {
-  const IdSet set = lists.veto(query).excluded;
-  if (set.size == 0) return;
-  for (int64_t slot = lane_index(); slot < set.size; slot += warp_size) set.slots[slot] = no_id;
-  __syncwarp();
-  const int64_t* ids = lists.batch.excluded.of(query);
-  for (int64_t i = lane_index(); i < set.size / IdSet::slots_per_id; i += warp_size) {
-    const int64_t id = ids[i];
-    for (int64_t slot = set.home(id); id != no_id; slot = set.after(slot)) {
-      const auto found =
-          static_cast<int64_t>(atomicCAS(reinterpret_cast<unsigned long long*>(set.slots + slot),
-                                         static_cast<unsigned long long>(no_id), id));
-      if (found == no_id || found == id) break;
-    }
-  }
-}
-
 __global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, QueryCodes out) {
   cuda::take_turn();
   const int q = (blockIdx.x * warp_count()) + warp_index();
@@ -53,7 +35,7 @@ __global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, Qu
     const RowSums sums = sums_of(codes.frame, row, dimensions);
     state.norm = sqrt(sums.squares);
     state.least_key = lists.batch.floor(state.query);
-    fill_exclusions(lists, state.query);
+    fill_exclusions(lists.batch, lists.slots, state.query);
     if (!is_scorable(sums.squares)) {
       state.outcome = Outcome::unscorable;
       state.least_key = infinity;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "search/cuda/codes.cuh"
+#include "search/cuda/vetoes.cuh"
 
 namespace ilk::knn {
 
@@ -47,11 +48,7 @@ struct Lists {
 
   __device__ Entry* of(int query) const { return entries + (int64_t{query} * capacity); }
   /// For a row of the batch.
-  __device__ Veto veto(int64_t query) const {
-    const QueryLists& excluded = batch.excluded;
-    const int64_t before = excluded.given() ? excluded.offsets[query] - excluded.offsets[0] : 0;
-    return batch.veto(query, slots + (before * IdSet::slots_per_id));
-  }
+  __device__ Veto veto(int64_t query) const { return veto_of(batch, slots, query); }
 };
 
 /// The queries' codes. They and their states are padded to whole blocks of the screen kernel.
