@@ -5,11 +5,23 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "ilk/error.hpp"
 #include "ilk/resources.hpp"
 
 namespace ilk {
+namespace {
+
+constexpr size_t huge_page = size_t{2} << 20;
+
+}  // namespace
+
+void prefer_huge_pages(void* start, size_t bytes) {
+  constexpr size_t page = 4096;
+  if (bytes > 4 * huge_page && std::align(page, page, start, bytes) != nullptr)
+    static_cast<void>(madvise(start, bytes / page * page, MADV_HUGEPAGE));
+}
 
 void refuse_allocation(size_t bytes) {
   throw MemoryError(fmt::format("out of memory: could not allocate {}", format_bytes(bytes)));
@@ -25,7 +37,6 @@ std::span<char> Pages::room(size_t offset, size_t count) {
 }
 
 void Pages::resize(size_t bytes) {
-  constexpr size_t huge_page = size_t{2} << 20;
   const bool large = bytes > 4 * huge_page;
   // The kernel aligns a mapping for huge pages only if its length is a multiple of them.
   bytes = large ? (bytes + huge_page - 1) / huge_page * huge_page : std::max<size_t>(bytes, 1);
@@ -35,8 +46,8 @@ void Pages::resize(size_t bytes) {
   if (memory == MAP_FAILED) refuse_allocation(bytes);
   data_ = static_cast<char*>(memory);
   size_ = bytes;
-  // Rescoring reads rows at random, which on small pages costs a TLB miss each. Only a hint.
-  if (large) static_cast<void>(madvise(data_, size_, MADV_HUGEPAGE));
+  // Rescoring reads rows at random, which on small pages costs a TLB miss each.
+  prefer_huge_pages(data_, size_);
 }
 
 }  // namespace ilk

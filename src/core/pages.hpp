@@ -9,6 +9,8 @@
 namespace ilk {
 
 [[noreturn]] void refuse_allocation(size_t bytes);
+/// A hint for large memory that has not been touched yet.
+void prefer_huge_pages(void* start, size_t bytes);
 
 class Pages {
  public:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
+#include "core/pages.hpp"
 #include "core/plugin.hpp"
 #include "search/checks.hpp"
 #include "search/score.hpp"
@@ -16,6 +17,49 @@ namespace {
 constexpr size_t ample_batch_bytes = size_t{64} << 20;
 /// What one result of a range search takes while it is gathered and handed on.
 constexpr size_t range_result_bytes = 48;
+
+/// The sink that `collect_into` makes. A search that is given one writes straight into its result.
+struct TableSink {
+  SearchResult* result;
+
+  void operator()(const ResultBatch& batch) const {
+    if (batch.k < 0) throw InputError("a range search needs a RangeResult to collect into");
+    result->queries += batch.queries;
+    result->k = batch.k;
+    result->scores.insert(result->scores.end(), batch.scores.begin(), batch.scores.end());
+    result->ids.insert(result->ids.end(), batch.ids.begin(), batch.ids.end());
+  }
+};
+
+/// Lets `fill` write the rows of `queries` more queries in `result`, which gets room for `coming`.
+void extend(SearchResult& result, int64_t queries, int64_t coming, int64_t k, Job& job,
+            const std::function<void(const SearchOutput&)>& fill) {
+  const size_t before = result.ids.size();
+  const auto reserve = [&](auto& values) {
+    if (before + (coming * k) <= values.capacity()) return;
+    values.reserve(before + std::max<size_t>(coming * k, before));
+    prefer_huge_pages(values.data(), bytes_of<double>(values.capacity()));
+  };
+  try {
+    reserve(result.scores);
+    reserve(result.ids);
+  } catch (const std::bad_alloc&) {
+    throw MemoryError("out of memory for the results: lower k, or search fewer queries at a time");
+  }
+  try {
+    job.for_each(2, job.workers_for(static_cast<double>(queries * k)), [&](int64_t task, int) {
+      if (task == 0) result.scores.resize(before + (queries * k));
+      if (task == 1) result.ids.resize(before + (queries * k));
+    });
+    fill({.scores = result.scores.data() + before, .ids = result.ids.data() + before});
+  } catch (...) {
+    result.scores.resize(before);
+    result.ids.resize(before);
+    throw;
+  }
+  result.queries += queries;
+  result.k = k;
+}
 
 class Batches {
  public:
@@ -115,15 +159,23 @@ class Batches {
   }
 
   void find_best(const Asked& asked, double share) {
-    const int64_t places = asked.queries.rows * k();
-    const Hold hold(job_, Device::cpu(), 16 * places);
-    const Buffer<double> scores(places);
-    const Buffer<int64_t> ids(places);
+    const int64_t queries = asked.queries.rows;
     const int64_t columns = k();
-    BestCollector best(items_.metric(), asked.queries.rows, columns, request_.threshold,
-                       {.scores = scores.data(), .ids = ids.data()});
-    sweep(asked, best, share);
-    best.finish(job_);
+    const auto fill = [&](const SearchOutput& output) {
+      BestCollector best(items_.metric(), queries, columns, request_.threshold, output);
+      sweep(asked, best, share);
+      best.finish(job_);
+    };
+    if (const auto* table = sink_.target<TableSink>()) {
+      const std::optional<int64_t> all = feed_ ? feed_->rows() : items_.shape().rows;
+      return extend(*table->result, queries, all ? *all - asked.first : queries, columns, job_,
+                    fill);
+    }
+    const int64_t places = queries * columns;
+    const Hold hold(job_, Device::cpu(), 16 * places);
+    const Buffer<double> scores(places, job_.memory_limit());
+    const Buffer<int64_t> ids(places, job_.memory_limit());
+    fill({.scores = scores.data(), .ids = ids.data()});
     hand_on(asked, {.k = columns,
                     .scores = std::span(scores.data(), places),
                     .ids = std::span(ids.data(), places)});
@@ -190,14 +242,15 @@ class Batches {
   int64_t range_step_ = 1 << 16;
 };
 
-}  // namespace
+Matrix checked_queries(const Catalogue& items, const MatrixView& given, Job& job) {
+  Matrix queries = checked_rows(given, "queries", job);
+  check_dimensions(items.shape(), queries);
+  return queries;
+}
 
-void search_into(Catalogue& items, const MatrixView& given, int64_t k, SearchOutput output,
-                 const Filter& filter, Job& job) {
-  const Matrix checked = checked_rows(given, "queries", job);
-  const MatrixView& queries = checked;
+void search_checked(Catalogue& items, const MatrixView& queries, int64_t k, SearchOutput output,
+                    const Filter& filter, Job& job) {
   const RowSet shape = items.shape();
-  check_dimensions(shape, queries);
   k = result_columns(k, shape.rows);
   if (output.columns != 0) k = result_columns(output.columns, output.columns);
   output.device = usable_device(output.device);
@@ -217,20 +270,20 @@ void search_into(Catalogue& items, const MatrixView& given, int64_t k, SearchOut
   best.finish(job);
 }
 
+}  // namespace
+
+void search_into(Catalogue& items, const MatrixView& queries, int64_t k, SearchOutput output,
+                 const Filter& filter, Job& job) {
+  search_checked(items, checked_queries(items, queries, job), k, output, filter, job);
+}
+
 SearchResult search_into_result(Catalogue& items, const MatrixView& queries, int64_t k,
                                 const Filter& filter, Job& job) {
-  SearchResult result{.queries = std::max<int64_t>(queries.rows, 0),
-                      .k = result_columns(k, items.shape().rows),
-                      .scores = {},
-                      .ids = {}};
-  try {
-    result.scores.resize(result.queries * result.k);
-    result.ids.resize(result.scores.size());
-  } catch (const std::bad_alloc&) {
-    throw MemoryError("out of memory for the results: lower k, or search fewer queries at a time");
-  }
-  search_into(items, queries, k, {.scores = result.scores.data(), .ids = result.ids.data()}, filter,
-              job);
+  const Matrix checked = checked_queries(items, queries, job);
+  SearchResult result;
+  extend(
+      result, checked.rows(), checked.rows(), result_columns(k, items.shape().rows), job,
+      [&](const SearchOutput& output) { search_checked(items, checked, k, output, filter, job); });
   return result;
 }
 
@@ -249,15 +302,7 @@ void search_in_batches(Catalogue& items, const SearchRequest& request, const Res
 
 namespace ilk {
 
-ResultSink collect_into(SearchResult& result) {
-  return [&result](const ResultBatch& batch) {
-    if (batch.k < 0) throw InputError("a range search needs a RangeResult to collect into");
-    result.queries += batch.queries;
-    result.k = batch.k;
-    result.scores.insert(result.scores.end(), batch.scores.begin(), batch.scores.end());
-    result.ids.insert(result.ids.end(), batch.ids.begin(), batch.ids.end());
-  };
-}
+ResultSink collect_into(SearchResult& result) { return knn::TableSink{&result}; }
 
 ResultSink collect_into(RangeResult& result) {
   return [&result](const ResultBatch& batch) {

@@ -37,7 +37,7 @@ class Catalogue {
   virtual MatrixView own_rows(int64_t first, std::span<int64_t> ids, Matrix& copy, Job& job) = 0;
 };
 
-void search_into(Catalogue& items, const MatrixView& given, int64_t k, SearchOutput output,
+void search_into(Catalogue& items, const MatrixView& queries, int64_t k, SearchOutput output,
                  const Filter& filter, Job& job);
 void search_in_batches(Catalogue& items, const SearchRequest& request, const ResultSink& sink,
                        Job& job);
