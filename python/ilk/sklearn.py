@@ -42,8 +42,7 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
     Euclidean, squared Euclidean and cosine searches run in ilk, exactly, whatever `algorithm` and
     `leaf_size` say. All others run in scikit-learn. `device` and `memory_limit` are those of
-    `ilk.Index`, but sparse samples are always searched on the CPU. Dense samples are not copied, so
-    they must not change after `fit`.
+    `ilk.Index`. Dense samples are not copied, so they must not change after `fit`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -125,9 +124,10 @@ class NearestNeighbors(_Base):  # type: ignore[misc]
 
     def _build(self) -> None:
         metric = _METRICS[self.effective_metric_]
-        device = "cpu" if scipy.sparse.issparse(self._fit_X) else self.device
         with self._errors_as_sklearn(self._fit_X):
-            self._index = Index(self._fit_X, metric, copy=False, device=device, **self._limits())
+            self._index = Index(
+                self._fit_X, metric, copy=False, device=self.device, **self._limits()
+            )
 
     def _serves(self) -> bool:
         check_is_fitted(self)

@@ -44,6 +44,7 @@ struct CudaPlugin {
   void (*gather)(void* to, const RowSet& from, Job& job);
 
   std::unique_ptr<knn::Engine> (*search_engine)(const MatrixView& items, Metric metric);
+  std::unique_ptr<knn::Engine> (*sparse_search_engine)(const RowSet& items, Metric metric);
 };
 
 /// The plug-in's one exported function. It returns null to a library from another build.

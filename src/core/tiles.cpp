@@ -52,6 +52,11 @@ void for_each_tile(const Feed& feed, int64_t first, int64_t tile_rows, Device de
                    const std::function<void(const Tile&)>& use) {
   const int64_t end = feed.rows().value_or(INT64_MAX);
   if (const RowSet* all = feed.in_memory(); all != nullptr && all->is_sparse()) {
+    // Picked rows are packed on the host first.
+    if (device.is_cuda() && all->picked != nullptr) {
+      const Claim claim{.wanted = tile_rows, .each = feed.row_bytes(), .share = 0.5, .reserve = 0};
+      tile_rows = grant_units(Device::cpu(), claim, job);
+    }
     for (int64_t count = 0; first < end; first += count) {
       count = all->rows_within(first, tile_rows);
       const Matrix copy = copy_to(device, all->slice(first, count), job);

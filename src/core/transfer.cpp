@@ -84,6 +84,46 @@ void copy_from_gpu(const Destination& to, const RowSet& from, Job& job) {
   }
 }
 
+/// Between the host and a GPU. The offsets are borrowed, so the entries keep their numbers.
+Matrix move_entries(Device device, const RowSet& rows, Job& job) {
+  struct Owner {
+    Matrix packed;
+    std::shared_ptr<void> entries;
+  };
+  const auto owner = std::make_shared<Owner>();
+  if (rows.picked != nullptr) owner->packed = join_csr({&rows, 1}, rows.type(), job);
+  const MatrixView& from = rows.picked != nullptr ? owner->packed.view() : rows.stored;
+  const int64_t first = from.offsets[0];
+  const size_t size = size_of(from.type);
+  const size_t value_bytes = from.entries() * size;
+  const size_t index_bytes = bytes_of<std::int32_t>(from.entries());
+  owner->entries = allocate(device, value_bytes + index_bytes, job);
+  char* values = offset(owner->entries.get(), 0);
+  auto* indices = reinterpret_cast<std::int32_t*>(values + value_bytes);
+  const char* given_values = offset(from.data, first * size);
+  if (device.is_cuda()) {
+    // Both arrays travel as one, as each copy has its wait.
+    const auto fill = [&](void* to, size_t at, size_t count) {
+      const size_t split = std::clamp(value_bytes, at, at + count) - at;
+      if (split > 0) std::memcpy(to, given_values + at, split);
+      if (split == count) return;
+      std::memcpy(offset(to, split), offset(from.indices + first, at + split - value_bytes),
+                  count - split);
+    };
+    wait_for(device, job);
+    fill_rows({.data = values, .device = device, .type = ElementType::uint8},
+              static_cast<int64_t>(value_bytes + index_bytes), 1, fill, job);
+  } else {
+    copy_bytes(values, device, given_values, from.device, value_bytes, job);
+    copy_bytes(indices, device, from.indices + first, from.device, index_bytes, job);
+  }
+  MatrixView view = from;
+  view.device = device;
+  view.data = values - (first * size);
+  view.indices = indices - first;
+  return {owner, view};
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate(Device device, size_t bytes, const Job& job) {
@@ -105,7 +145,9 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
                 Job& job) {
   if (bytes == 0) return;
   if (!to_device.is_cuda() && !from_device.is_cuda()) {
-    std::memcpy(to, from, bytes);
+    in_pieces(static_cast<int64_t>(bytes), 1, false, job, [&](int64_t first, int64_t count) {
+      std::memcpy(offset(to, first), offset(from, first), count);
+    });
     return;
   }
   const CudaPlugin& cuda = cuda_plugin();
@@ -163,7 +205,8 @@ void copy_rows(const Destination& to, const RowSet& from, Job& job) {
 }
 
 Matrix copy_to(Device device, const RowSet& rows, Job& job) {
-  if (rows.is_sparse()) return copy_as(rows.type(), rows, job);
+  if (rows.is_sparse())
+    return device.is_cuda() ? move_entries(device, rows, job) : copy_as(rows.type(), rows, job);
   Matrix copy = allocate_rows(device, rows.rows, rows.columns, rows.type(), job);
   if (device.is_cuda() && rows.packed() && rows.guard == nullptr) {
     copy_bytes(copy.data(), device, rows.stored.data, rows.device(), rows.bytes(), job);
@@ -175,6 +218,8 @@ Matrix copy_to(Device device, const RowSet& rows, Job& job) {
 }
 
 Matrix copy_as(ElementType type, const RowSet& rows, Job& job) {
+  if (rows.is_sparse() && rows.device().is_cuda())
+    return copy_as(type, move_entries(Device::cpu(), rows, job), job);
   return join_rows(type, {&rows, 1}, job);
 }
 

@@ -33,7 +33,8 @@ void fill_rows(const Destination& to, int64_t rows, int64_t columns, const Fill&
 /// The type may change as `convert` allows.
 void copy_rows(const Destination& to, const RowSet& from, Job& job);
 
-/// A packed copy of `rows` on `device`. Sparse rows stay on the host.
+/// A packed copy of `rows` on `device`. Of sparse rows a GPU gets the entries. Their offsets stay
+/// on the host, where plans read them, and must outlive the copy.
 Matrix copy_to(Device device, const RowSet& rows, Job& job);
 /// A packed copy on the host, as `type`.
 Matrix copy_as(ElementType type, const RowSet& rows, Job& job);

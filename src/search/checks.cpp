@@ -70,11 +70,6 @@ void check_dimensions(const RowSet& items, const RowSet& others, std::string_vie
                                others.columns, items.columns));
 }
 
-void check_device_for(bool sparse_items, Device device) {
-  if (!sparse_items || !device.is_cuda()) return;
-  throw DeviceError("sparse items are searched on the CPU only: use the device cpu or auto");
-}
-
 void check_request(const SearchRequest& request) {
   if (request.k) result_columns(*request.k, 0);
   if (!request.k && !request.threshold) throw InputError("a search needs k, a threshold, or both");

@@ -17,8 +17,6 @@ Matrix checked_rows(const MatrixView& rows, std::string_view name, Job& job);
 /// The rows that a source has in memory or, for any other, a view with no rows.
 MatrixView view_of(const RowInput& rows);
 void check_dimensions(const RowSet& items, const RowSet& others, std::string_view name = "queries");
-/// Throws where a GPU is asked to hold sparse items.
-void check_device_for(bool sparse_items, Device device);
 void check_request(const SearchRequest& request);
 
 /// A job has one stream, which belongs to one GPU.

@@ -7,11 +7,11 @@
 #include "core/budget.hpp"
 #include "core/plugin.hpp"
 #include "search/checks.hpp"
+#include "search/sparse.hpp"
 
 namespace ilk::knn {
 
 Device first_device(Device request, const RowSet& items) {
-  check_device_for(items.is_sparse(), request);
   const Device place_of_items = items.device();
   if (request.kind == Device::Kind::cpu) return Device::cpu();
   const bool decides = request.is_cuda() && (request.index >= 0 || !place_of_items.is_cuda());
@@ -25,6 +25,10 @@ bool suit_first_gpu(std::initializer_list<Device> places) {
 double cpu_seconds(int64_t rows, int64_t columns, int64_t queries, const Job& job) {
   return static_cast<double>(rows) * static_cast<double>(columns + 32) *
          static_cast<double>(queries + 12) / (150e9 * job.threads());
+}
+
+double sparse_cpu_seconds(double products, int64_t queries, const Job& job) {
+  return static_cast<double>(queries) * (2e-6 + (0.15e-9 * products)) / job.threads();
 }
 
 double upload_seconds(size_t bytes, const Job& job) {
@@ -45,9 +49,16 @@ bool gpu_manages(const std::function<void()>& work) {
 
 bool DeviceChoice::gpu_repays(const RowSet& items, int64_t queries) {
   const double start = upload_seconds(0, job_);
-  const double saved = cpu_seconds(items.rows, items.columns, queries, job_) -
-                       (upload_seconds(items.bytes(), job_) - start);
-  if (saved < 0.002) return false;
+  constexpr double least_saved = 0.002;
+  const double upload = upload_seconds(items.bytes(), job_) - start;
+  double saved = cpu_seconds(items.rows, items.columns, queries, job_) - upload;
+  if (items.is_sparse()) {
+    // A sample takes a millisecond, so first suppose that each query meets every entry.
+    saved = sparse_cpu_seconds(static_cast<double>(planned_entries(items)), queries, job_) - upload;
+    if (saved < least_saved || rent_ + saved < start) return false;
+    saved = sparse_cpu_seconds(products_per_query(items), queries, job_) - upload;
+  }
+  if (saved < least_saved) return false;
   rent_ += saved;
   if (rent_ < start) return false;
   may_switch_ = gpu_problem(0).empty();

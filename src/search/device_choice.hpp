@@ -16,6 +16,8 @@ bool suit_first_gpu(std::initializer_list<Device> places);
 
 /// A rough time on the CPU: the screen's products, and a floor for streaming the codes.
 double cpu_seconds(int64_t rows, int64_t columns, int64_t queries, const Job& job);
+/// The same for sparse items, with which a query shares a column `products` times.
+double sparse_cpu_seconds(double products, int64_t queries, const Job& job);
 /// A rough time to have `bytes` on a GPU, starting CUDA included.
 double upload_seconds(size_t bytes, const Job& job);
 

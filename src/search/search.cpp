@@ -22,9 +22,7 @@ class RawItems final : public Catalogue {
       : metric_(options.metric),
         feed_(checked_feed(given, "items", job)),
         choice_(first_device(options.resources.device, feed_.shape()),
-                options.resources.device == Device{} && suit_first_gpu(others) &&
-                    !feed_.shape().is_sparse(),
-                job) {}
+                options.resources.device == Device{} && suit_first_gpu(others), job) {}
 
   [[nodiscard]] Metric metric() const override { return metric_; }
   [[nodiscard]] RowSet shape() const override { return feed_.shape(); }

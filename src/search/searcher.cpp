@@ -28,12 +28,13 @@ Round round_from(int64_t first, const Pace& pace) {
 
 /// On a GPU that does not hold the items, it can only say what it would need.
 std::unique_ptr<Engine> make_engine(Device device, const RowSet& items, Metric metric) {
-  if (items.is_sparse()) return make_sparse_engine(items, metric);
-  if (!device.is_cuda()) return make_cpu_engine(items, metric);
-  MatrixView view = items.stored;
-  view.rows = items.rows;
-  view.device = device;
-  return cuda_plugin().search_engine(view, metric);
+  if (!device.is_cuda())
+    return (items.is_sparse() ? make_sparse_engine : make_cpu_engine)(items, metric);
+  RowSet there = items;
+  there.stored.device = device;
+  if (items.is_sparse()) return cuda_plugin().sparse_search_engine(there, metric);
+  there.stored.rows = items.rows;
+  return cuda_plugin().search_engine(there.stored, metric);
 }
 
 size_t least_bytes_of(const Engine& engine, Device device, int64_t k, Job& job) {
@@ -227,14 +228,14 @@ StageCounts Searcher::search(const Batch& batch, Job& job) const {
       device(), {.wanted = std::min(queries, ample), .each = each, .share = 0.25, .reserve = least},
       job);
 
-  // Sparse queries are written out on the host first.
-  if (device().is_cuda() && batch.queries.is_sparse())
+  // Queries become sparse or dense on the host.
+  if (device().is_cuda() && batch.queries.is_sparse() != items_.is_sparse())
     step = grant_units(Device::cpu(), {.wanted = step, .each = each, .share = 0.25, .reserve = 0},
                        job);
 
   StageCounts counts;
-  for (int64_t at = 0; at < queries; at += step) {
-    const int64_t count = std::min(step, queries - at);
+  for (int64_t at = 0, count = 0; at < queries; at += count) {
+    count = RowSet(batch.queries).rows_within(at, step);
     const StagedBatch at_codes(for_codes.slice(at, count), items_, device(), job);
     std::optional<StagedBatch> at_home;
     if (home_) at_home.emplace(batch.slice(at, count), items_, Device::cpu(), job);

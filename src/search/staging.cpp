@@ -3,6 +3,7 @@
 
 #include "core/csr.hpp"
 #include "core/transfer.hpp"
+#include "search/sparse.hpp"
 
 namespace ilk::knn {
 namespace {
@@ -11,7 +12,15 @@ bool needs_copy(const MatrixView& queries, Device device) {
   return queries.device != device || (device.is_cuda() && !RowSet(queries).adjacent());
 }
 
-size_t copy_bytes_per_query(const MatrixView& queries, const RowSet& items, Device device) {
+/// The queries of a self-join may be the very rows of which a GPU holds a copy.
+bool are_among(const RowSet& items, const Batch& given) {
+  return items.is_sparse() && items.device().is_cuda() && given.own_ids != nullptr &&
+         lies_within(given.queries, items.stored);
+}
+
+size_t copy_bytes_per_query(const Batch& given, const RowSet& items, Device device) {
+  const MatrixView& queries = given.queries;
+  if (are_among(items, given)) return 0;
   if (queries.is_sparse() == items.is_sparse())
     return needs_copy(queries, device) ? row_bytes(queries) + 16 : 0;
   const ElementType type = real_type(queries.type);
@@ -50,12 +59,15 @@ StagedBatch::StagedBatch(const Batch& given, const RowSet& items, Device device,
       job_(job),
       hold_(job, device, bytes_per_query(given, items, device) * given.queries.rows) {
   const int64_t queries = given.queries.rows;
-  if (given.queries.is_sparse() != items.is_sparse()) {
+  if (are_among(items, given)) {
+    batch_.queries = items.stored.slice(given.queries.offsets - items.stored.offsets, queries);
+  } else if (given.queries.is_sparse() != items.is_sparse()) {
     batch_.queries = queries_ = items.is_sparse() ? to_csr(given.queries, job)
                                                   : to_dense(given.queries, items.columns, job);
   }
   if (needs_copy(batch_.queries, device)) {
-    batch_.queries = queries_ = copy_to(device, batch_.queries, job);
+    batch_.queries = moved_queries_ = copy_to(device, batch_.queries, job);
+    if (!items.is_sparse()) queries_ = {};
   }
   batch_.floors = bring(given.floors, queries);
   batch_.own_ids = bring(given.own_ids, queries);
@@ -69,10 +81,14 @@ StagedBatch::StagedBatch(const Batch& given, const RowSet& items, Device device,
   }
   if (needs_table(output_, device)) {
     const int64_t places = queries * given.k;
-    void* table = copies_.emplace_back(allocate(device, 16 * places, job)).get();
+    // A sparse search writes each place once, so its results can cross the bus while it runs.
+    if (items.is_sparse() && device.is_cuda() && bytes_of<double>(2 * places) <= channel_bytes)
+      pinned_ = cuda_plugin().channel(device.index, 16 * places);
+    void* table = pinned_ ? pinned_->pinned()
+                          : copies_.emplace_back(allocate(device, 16 * places, job)).get();
     batch_.output = {.scores = static_cast<double*>(table),
                      .ids = static_cast<int64_t*>(table) + places,
-                     .device = device};
+                     .device = pinned_ ? Device::cpu() : device};
   }
 }
 
@@ -81,7 +97,7 @@ size_t StagedBatch::bytes_per_query(const Batch& given, const RowSet& items, Dev
     if (!lists.given() || lists.device == device) return 0;
     return bytes_of<int64_t>(2 + (lists.total(given.queries.rows) / given.queries.rows));
   };
-  return copy_bytes_per_query(given.queries, items, device) +
+  return copy_bytes_per_query(given, items, device) +
          (needs_table(given.output, device) ? 16 * given.k : 0) + list_bytes(given.excluded) +
          list_bytes(given.listed) + (device.is_cuda() ? given.mask_step / 8 : 0);
 }
@@ -89,8 +105,9 @@ size_t StagedBatch::bytes_per_query(const Batch& given, const RowSet& items, Dev
 void StagedBatch::deliver() const {
   if (!needs_table(output_, device_)) return;
   const size_t bytes = bytes_of<double>(batch_.queries.rows * batch_.k);
-  copy_bytes(output_.scores, output_.device, batch_.output.scores, device_, bytes, job_);
-  copy_bytes(output_.ids, output_.device, batch_.output.ids, device_, bytes, job_);
+  copy_bytes(output_.scores, output_.device, batch_.output.scores, batch_.output.device, bytes,
+             job_);
+  copy_bytes(output_.ids, output_.device, batch_.output.ids, batch_.output.device, bytes, job_);
 }
 
 ChosenQueries::ChosenQueries(const Batch& given, std::span<const int64_t> chosen, Job& job) {

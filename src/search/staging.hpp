@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/budget.hpp"
+#include "core/plugin.hpp"
 #include "search/kernels.hpp"
 
 namespace ilk::knn {
@@ -31,6 +32,8 @@ class StagedBatch {
   Job& job_;
   Hold hold_;
   Matrix queries_;
+  Matrix moved_queries_;
+  std::shared_ptr<Channel> pinned_;
   std::vector<std::shared_ptr<void>> copies_;
 };
 

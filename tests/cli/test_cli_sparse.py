@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zipfile
 from pathlib import Path
 
@@ -232,3 +233,13 @@ def test_an_index_of_sparse_items_is_built_changed_and_searched(ilk):
     assert_holds(ilk, "a.ilk", np.vstack([2 * dense[:1], dense[1:]]))
     ilk("index remove a.ilk --ids ids")
     assert "11 x 18 sparse items" in ilk("search a.ilk").stderr
+
+
+@pytest.mark.parametrize("options", ["a.npz", "a.ilk a.npz --metric ip --gpu-memory-limit 200K"])
+def test_a_gpu_prints_what_the_cpu_does(ilk, options):
+    if "cuda:0" not in ilk("info").stdout:
+        (pytest.fail if os.environ.get("ILK_REQUIRE_GPU") == "1" else pytest.skip)("no GPU")
+    sparse.save_npz("a.npz", sparse.csr_matrix(random_matrix(2000, 30)))
+    ilk("index a.npz -o a.ilk")
+    line = f"search {options} -k 3 --device"
+    assert ilk(f"{line} cuda").stdout == ilk(f"{line} cpu").stdout

@@ -95,9 +95,9 @@ def test_sparse_input_runs_in_ilk_and_agrees(name, dtype):
         assert len(assert_agree(parameters, *pair)._index) == len(samples)
 
 
-def test_sparse_samples_are_copied_and_searched_on_the_cpu():
+def test_sparse_samples_are_copied(device):
     samples = sparse.csr_array(SAMPLES)
-    fitted = ours(device="cuda").fit(samples)
+    fitted = ours(device=device).fit(samples)
     samples.data[:] = 0
     for model in fitted, pickle.loads(pickle.dumps(fitted)):
         np.testing.assert_equal(model.kneighbors(QUERIES), ours().fit(SAMPLES).kneighbors(QUERIES))

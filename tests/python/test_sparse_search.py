@@ -24,36 +24,37 @@ def assert_searches_as(items, dense):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_shape_matches_the_reference(seed, metric):
+def test_any_shape_matches_the_reference(seed, metric, device):
     rng = np.random.default_rng(seed)
     rows, columns, k = rng.integers(1, [400, 300, 40])
     density = 10 ** rng.uniform(-2.5, 0)
     items, queries = sample(rows, columns, density), sample(11, columns, density, seed=1)
     wanted = reference_top(items, queries, k, metric)
     for pair in (csr(items), csr(queries)), (csr(items), queries), (items, csr(queries)):
-        assert_same(ilk.search(*pair, k, metric), wanted)
-        assert_same(ilk.Index(pair[0], metric).search(pair[1], k), wanted)
+        assert_same(ilk.search(*pair, k, metric, device=device), wanted)
+        assert_same(ilk.Index(pair[0], metric, device=device).search(pair[1], k), wanted)
 
 
-def test_ranges_joins_and_filters_match_the_dense_search(metric):
+def test_ranges_joins_and_filters_match_the_dense_search(metric, device):
     items, queries = csr(ITEMS), csr(QUERIES)
     threshold = {"ip": 0.0, "cosine": 0.1, "l2": 4.0}[metric]
     assert_same(
-        ilk.range_search(items, queries, threshold, metric),
+        ilk.range_search(items, queries, threshold, metric, device=device),
         reference_range(ITEMS, QUERIES, threshold, metric),
     )
-    assert_same(ilk.neighbors(items, 7, metric), ilk.neighbors(ITEMS, 7, metric))
+    assert_same(ilk.neighbors(items, 7, metric, device=device), ilk.neighbors(ITEMS, 7, metric))
     assert_same(
-        ilk.range_neighbors(items, threshold, metric), ilk.range_neighbors(ITEMS, threshold, metric)
+        ilk.range_neighbors(items, threshold, metric, device=device),
+        ilk.range_neighbors(ITEMS, threshold, metric),
     )
     seen = sample(16, 120, seed=2) != 0
     filters = {"allow": np.arange(120) % 3 > 0, "exclude": csr(seen), "threshold": threshold}
     assert_same(
-        ilk.search(items, queries, 30, metric, **filters),
+        ilk.search(items, queries, 30, metric, device=device, **filters),
         reference_top(ITEMS, QUERIES, 30, metric, filters["allow"] & ~seen, threshold),
     )
     batches = []
-    ilk.search(items, queries, 3, metric, on_batch=batches.append)
+    ilk.search(items, queries, 3, metric, on_batch=batches.append, device=device)
     assert_same(map(np.vstack, zip(*batches, strict=True)), ilk.search(ITEMS, QUERIES, 3, metric))
 
 
@@ -206,18 +207,44 @@ def test_sparse_batches_are_refused_with_advice():
             ilk.search(batches, QUERIES)
 
 
-def test_sparse_items_refuse_a_gpu():
-    with pytest.raises(RuntimeError, match="CPU only"):
-        ilk.Index(csr(ITEMS), device="cuda")
+def test_dense_queries_on_a_gpu_search_sparse_items(gpu, torch, metric):
+    queries = torch.from_numpy(QUERIES).cuda()
+    found = ilk.Index(csr(ITEMS), metric, device="cuda").search(queries, 5)
+    assert all(part.is_cuda for part in found)
+    assert_same([part.cpu().numpy() for part in found], reference_top(ITEMS, QUERIES, 5, metric))
 
 
-def test_ctrl_c_stops_a_sparse_search(ctrl_c):
-    rng, rows = np.random.default_rng(0), 200_000
-    arrays = rng.random(rows * 8), np.tile(np.arange(8), rows), np.arange(rows + 1) * 8
-    items = csr(arrays)
+def drowned(rows):
+    """Every row has every column, and the same values, so that every pair needs its exact score."""
+    return csr((np.ones(rows * 8), np.tile(np.arange(8), rows), np.arange(rows + 1) * 8))
+
+
+def test_ctrl_c_stops_a_sparse_search(ctrl_c, device):
+    items = drowned(400_000)
+    ilk.neighbors(items[:9], 1, device=device)  # starts the device
     ctrl_c()
     with pytest.raises(KeyboardInterrupt):
-        ilk.neighbors(items, 1)
+        ilk.neighbors(items, 1, device=device)
+
+
+def test_a_long_search_on_a_gpu_reports_its_progress(gpu):
+    shares = []
+    _, ids = ilk.neighbors(
+        drowned(40_000), 1, device="cuda", progress=lambda _, done, __: shares.append(done)
+    )
+    assert shares == sorted(shares)
+    assert any(0 < share < 1 for share in shares)
+    np.testing.assert_array_equal(ids[:, 0], [1] + [0] * 39_999)
+
+
+def test_an_automatic_index_moves_to_the_gpu_for_heavy_work_alone(gpu):
+    items = csr(sample(3000, 300, 0.3))
+    ilk.search(items, items[:1], device="cuda")  # starts the device
+    index = ilk.Index(items, threads=1)
+    index.search(items[:2], 3)
+    assert index.device == "cpu"
+    assert_same(index.neighbors(3), ilk.neighbors(items, 3, device="cpu"))
+    assert index.device == "cuda:0"
 
 
 def test_scipy_is_not_imported_by_a_dense_search():

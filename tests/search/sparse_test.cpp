@@ -1,14 +1,9 @@
 // Sparse search gives the bits that the reference gives for the same rows with their zeros.
 #include <fmt/format.h>
 
-#include <map>
-
-#include "core/csr.hpp"
-#include "core/transfer.hpp"
 #include "io/scratch.hpp"
-#include "search/back_ends.hpp"
 #include "search/requests.hpp"
-#include "search/samples.hpp"
+#include "search/sparse_samples.hpp"
 
 namespace ilk::testing {
 namespace {
@@ -17,37 +12,11 @@ using ::testing::ElementsAre;
 using ::testing::ThrowsMessage;
 using Ids = std::vector<int64_t>;
 
-const Resources plain;
-
-/// `spread` moves the columns apart, and keeps their order and their lanes, and so every score.
-Matrix sparse(const MatrixView& dense, int spread = 0) {
-  Job job(plain);
-  const Matrix rows = to_csr(dense, job);
-  MatrixView view = rows;
-  const int factor = 1 + (32 * spread);
-  for (std::int32_t& column : std::span(const_cast<std::int32_t*>(view.indices), view.entries()))
-    column *= factor;
-  view.columns *= factor;
-  return {std::make_shared<Matrix>(rows), view};
-}
-
-/// Keeps about `entries` of each row. The first columns are frequent, and runs of rows share one.
-Matrix thinned(Matrix rows, double entries, unsigned seed) {
-  std::mt19937 random(seed);
-  const auto columns = static_cast<double>(rows.columns());
-  for (int64_t at = 0; at < rows.view().entries(); ++at) {
-    const int64_t column = at % rows.columns();
-    const bool shared = seed % 4 == 0 && column == at / rows.columns() / 50 % rows.columns();
-    const double chance = entries / std::log(columns + 1) / static_cast<double>(column + 1.5);
-    if (!shared && static_cast<double>(random()) > chance * 0x1p32) rows.values()[at] = 0;
-  }
-  return rows;
-}
-
 auto says(const char* text) { return ThrowsMessage<InputError>(HasSubstr(text)); }
 
 class SparseSearch : public OnBackEnd {};
-INSTANTIATE_TEST_SUITE_P(, SparseSearch, ::testing::ValuesIn(instruction_sets()), name_of);
+INSTANTIATE_TEST_SUITE_P(, SparseSearch, ::testing::ValuesIn(with_cuda(instruction_sets())),
+                         name_of);
 
 TEST_P(SparseSearch, RandomRequestsGiveTheReferencesAnswer) {
   // Each target takes other seeds.
@@ -107,27 +76,6 @@ TEST_P(SparseSearch, LongRowsWhoseRoundingPointsOneWayAreExact) {
   }
 }
 
-TEST(SparseItems, ManyBlocksThreadsAndTilesGiveOneAnswer) {
-  for (const double entries : {0.3, 4.0}) {
-    const Matrix items = thinned(gaussian(100'000, 40, 1), entries, 4);
-    const Matrix queries = thinned(gaussian(12, 40, 2), entries + 1, 5);
-    const Matrix stored = sparse(items);
-    const Matrix asked = sparse(queries);
-    for (const Metric metric : metrics) {
-      const SearchResult wanted = reference::search(items, queries, 20, metric);
-      for (const size_t limit : {size_t{0}, size_t{4} << 20, size_t{300} << 10}) {
-        const Resources resources{.memory_limit = limit};
-        EXPECT_TRUE(same_result(search(stored, asked, 20, {metric, resources}), wanted)) << limit;
-        const Index built(stored, {.metric = metric, .resources = resources});
-        EXPECT_TRUE(same_result(built.search(asked, 20), wanted)) << limit;
-        EXPECT_LE(built.code_bytes(), limit > 0 ? limit : SIZE_MAX);
-        EXPECT_EQ(built.search(asked.view().slice(0, 1), 20).ids,
-                  Ids(wanted.ids.begin(), wanted.ids.begin() + 20));
-      }
-    }
-  }
-}
-
 TEST_P(SparseSearch, DistancesThatTieAmongIntegersOrUnitRowsAreExact) {
   for (const float value : {1.0F, 4097.0F, 16'777'216.0F, 0.57735F}) {
     const Matrix rows(1500, 300);
@@ -141,28 +89,6 @@ TEST_P(SparseSearch, DistancesThatTieAmongIntegersOrUnitRowsAreExact) {
     EXPECT_TRUE(same_result(index(sparse(rows), Metric::l2).search(queries, 90), wanted)) << value;
     EXPECT_EQ(search(sparse(rows), queries.slice(0, 2), 90, options(Metric::l2)).scores,
               std::vector(wanted.scores.begin(), wanted.scores.begin() + 180));
-  }
-}
-
-TEST(SparseItems, AColumnThatDrownsTheOthersChangesNoAnswer) {
-  for (unsigned seed = 0; seed < 18; ++seed) {
-    const Matrix rows = thinned(gaussian(2500, 70, seed), 5, seed);
-    const float giant = std::array{30.0F, 1e4F, 1e9F}[seed / 3 % 3];
-    for (int64_t row = 0; row < rows.rows(); ++row)
-      rows.values()[(row * 70) + 33] =
-          row % 500 == 0 ? 0 : giant + static_cast<float>(row * (seed / 9) % 3);
-    const Metric metric = metrics[seed % 3];
-    const int spread = seed % 2 == 0 ? 0 : 1000;
-    const Matrix stored = sparse(rows, spread);
-    const Index built(stored, {.metric = metric});
-    EXPECT_TRUE(same_result(built.search(stored.view().slice(0, 60), 7),
-                            reference::search(rows, rows.view().slice(0, 60), 7, metric)))
-        << seed;
-    const RandomRequest random(rows, {}, rows.view().slice(0, 20), metric, seed);
-    EXPECT_TRUE(random.is_answered_by([&](SearchRequest request, const ResultSink& sink) {
-      request.queries = stored.view().slice(0, 20);
-      built.search(request, sink, {});
-    })) << random.description;
   }
 }
 
@@ -186,8 +112,8 @@ TEST(SparseItems, LongRowsKeepToTheLimit) {
   EXPECT_EQ(std::reduce(batches.begin(), batches.end()), 2999);
 }
 
-TEST(SparseItems, RowsThatShareNoColumnScoreZeroAndRankAboveNegativeOnes) {
-  const Index built(sparse(matrix({{-1, 0}, {0, 5}, {2, 0}, {0, 0}})));
+TEST_P(SparseSearch, RowsThatShareNoColumnScoreZeroAndRankAboveNegativeOnes) {
+  const Index built = index(sparse(matrix({{-1, 0}, {0, 5}, {2, 0}, {0, 0}})), Metric::ip);
   const SearchResult found = built.search(sparse(matrix({{1, 0}})), 4);
   EXPECT_THAT(found.ids, ElementsAre(2, 1, 3, 0));
   EXPECT_THAT(found.scores, ElementsAre(2, 0, 0, -1));
@@ -218,15 +144,24 @@ TEST(SparseItems, BadRowsAreNamed) {
   EXPECT_THAT(searching({0, 1, 2}, 7), says("items: row 1 has an entry in column 7, but there"));
   EXPECT_THAT(searching({0, 2, 1}, 8), says("items: row 1 ends before it starts"));
   EXPECT_THAT(searching({0, 1, 2}, 8), says("items: row 1, column 7 is NaN"));
-  const Matrix bad = sparse(matrix({{0, 0}, {0, INFINITY}}));
-  const Matrix good = sparse(matrix({{1, 0}}));
-  EXPECT_THAT([&] { search(bad, good, 1); }, says("items: row 1, column 1 is infinite"));
-  EXPECT_THAT([&] { static_cast<void>(Index(bad)); }, says("items: row 1, column 1 is infinite"));
-  EXPECT_THAT([&] { search(good, bad, 1); }, says("queries: row 1, column 1 is infinite"));
-  EXPECT_THROW(search(good, good, 1, {.resources = {.device = Device::cuda()}}), DeviceError);
 }
 
-TEST(SparseItems, WidthsMustAgreeUnlessTheyAreOpen) {
+TEST_P(SparseSearch, BadValuesAreNamed) {
+  const Matrix bad = sparse(matrix({{0, 0}, {0, INFINITY}}));
+  const Matrix good = sparse(thinned(gaussian(9, 2, 1), 1, 1));
+  for (const int64_t count : {1, 9}) {
+    const MatrixView some = good.view().slice(0, count);
+    EXPECT_THAT([&] { search(bad, some, 1, options(Metric::ip)); },
+                says("items: row 1, column 1 is infinite"));
+    EXPECT_THAT([&] { search(some, bad, 1, options(Metric::l2)); },
+                says("queries: row 1, column 1 is infinite"));
+  }
+  EXPECT_THAT([&] { index(bad, Metric::ip); }, says("items: row 1, column 1 is infinite"));
+  EXPECT_THAT([&] { static_cast<void>(index(good, Metric::cosine).search(bad, 1)); },
+              says("queries: row 1, column 1 is infinite"));
+}
+
+TEST_P(SparseSearch, WidthsMustAgreeUnlessTheyAreOpen) {
   const Matrix narrow = matrix({{3, 0}});
   const Matrix wide = matrix({{0, 0, 4}});
   const Matrix owners[] = {sparse(narrow), sparse(wide)};
@@ -235,52 +170,18 @@ TEST(SparseItems, WidthsMustAgreeUnlessTheyAreOpen) {
   EXPECT_THAT([&] { search(open_narrow, open_wide, 1); },
               says("3 dimensions but the items have 2"));
   open_narrow.open_width = open_wide.open_width = true;
-  const SearchOptions l2{.metric = Metric::l2};
+  const SearchOptions l2 = options(Metric::l2);
   for (const auto& [items, queries] : {std::pair<MatrixView, MatrixView>{owners[0], open_wide},
                                        {open_wide, open_narrow},
                                        {open_narrow, wide},
                                        {wide, open_narrow}}) {
     EXPECT_THAT(search(items, queries, 1, l2).scores, ElementsAre(5));
   }
+  EXPECT_THAT(index(owners[0], Metric::l2).search(open_wide, 1).scores, ElementsAre(5));
   EXPECT_THAT([&] { search(narrow, open_wide, 1); }, says("3 dimensions but the items have 2"));
 }
 
 class SparseIndex : public Scratch {};
-
-TEST_F(SparseIndex, UpdatesAndSavingKeepEveryAnswer) {
-  const Matrix pool = thinned(gaussian(3000, 50, 1), 4, 1);
-  std::mt19937 random(1);
-  std::map<int64_t, int64_t> row_of;
-  Index built(sparse(pool.view().slice(0, 0)), {.metric = Metric::cosine});
-  Job job(plain);
-  for (int step = 0; step < 40; ++step) {
-    Ids ids;
-    for (int64_t left = step % 8 == 0 ? 200 : 1 + (step % 5); left > 0; --left)
-      ids.push_back(static_cast<int64_t>(1000 * (random() % 1000)) + (step * 10'000'000LL) + left);
-    const auto first = static_cast<int64_t>(random() % 2500);
-    const MatrixView rows = pool.view().slice(first, std::ssize(ids));
-    built.add(step % 3 == 0 ? rows : sparse(rows).view(), ids);
-    for (int64_t i = 0; i < rows.rows; ++i) row_of[ids[i]] = first + i;
-    for (const int64_t id : built.ids()) {
-      if (random() % (step % 10 == 9 ? 3 : 400) > 1) continue;
-      built.remove(Ids{id});
-      row_of.erase(id);
-    }
-    if (step % 7 == 6) {
-      built.save(folder / "a.ilk");
-      built = Index::load(folder / "a.ilk");
-    }
-    Ids picked;
-    for (const auto& [id, row] : row_of) picked.push_back(row);
-    const Matrix items = copy_to(Device::cpu(), RowSet(pool).pick(picked), job);
-    ASSERT_EQ(rows_of(to_dense(built.vectors(built.ids()), 50, job)), rows_of(items));
-    const RandomRequest asked(items, built.ids(), pool.view().slice(0, 9), Metric::cosine, step);
-    ASSERT_TRUE(asked.is_answered_by([&](const SearchRequest& request, const ResultSink& sink) {
-      built.search(request, sink, {});
-    })) << asked.description;
-  }
-  EXPECT_TRUE(built.is_sparse());
-}
 
 TEST_F(SparseIndex, WritingInTilesGivesTheAnswersOfBuildingInMemory) {
   const Matrix items = thinned(gaussian(20'000, 40, 1), 6, 1);

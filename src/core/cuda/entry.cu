@@ -11,7 +11,8 @@ namespace ilk {
 
 namespace knn {
 std::unique_ptr<Engine> make_cuda_engine(const MatrixView& items, Metric metric);
-}
+std::unique_ptr<Engine> make_cuda_sparse_engine(const RowSet& items, Metric metric);
+}  // namespace knn
 
 namespace {
 
@@ -50,9 +51,9 @@ std::vector<GpuInfo> gpus() {
   return found;
 }
 
-constexpr CudaPlugin plugin{gpus,         cuda::grant_memory,   cuda::allocate,
-                            cuda::copy,   cuda::channel,        cuda::is_pinned,
-                            cuda::gather, knn::make_cuda_engine};
+constexpr CudaPlugin plugin{gpus,         cuda::grant_memory,    cuda::allocate,
+                            cuda::copy,   cuda::channel,         cuda::is_pinned,
+                            cuda::gather, knn::make_cuda_engine, knn::make_cuda_sparse_engine};
 
 }  // namespace
 }  // namespace ilk

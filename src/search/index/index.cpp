@@ -133,9 +133,10 @@ SearchResult Index::neighbors(int64_t k) const {
 
 std::vector<int64_t> Index::add(const MatrixView& rows, std::optional<std::span<const int64_t>> ids,
                                 const Resources* resources) {
-  std::vector<int64_t> added(std::max<int64_t>(rows.rows, 0));
+  std::vector<int64_t> added;
   state_->update(resources, [&](knn::Update& update, Snapshot& next) {
     update.add({.rows = rows, .ids = ids});
+    added.resize(rows.rows);
     for (int64_t i = 0; i < rows.rows; ++i) {
       added[i] = ids ? (*ids)[i] : next.last_id - (rows.rows - 1 - i);
     }

@@ -6,6 +6,7 @@
 #include "core/budget.hpp"
 #include "core/csr.hpp"
 #include "core/transfer.hpp"
+#include "search/sparse.hpp"
 
 namespace ilk::knn {
 namespace {
@@ -54,6 +55,11 @@ const RowSet& Segment::checked_items(Job& job) const {
   return items();
 }
 
+double Segment::products_per_query(Job& job) const {
+  if (products_ < 0) products_ = knn::products_per_query(checked_items(job));
+  return products_;
+}
+
 bool Segment::adopt_codes(Preparation& preparation, Job& job) const {
   if (contents_.codes.empty()) return false;
   contents_.file->check_all(contents_.codes, job);
@@ -70,7 +76,7 @@ void Segment::encode_slices(Preparation& preparation, Device device, bool whole,
   const Part all{.items = checked_items(job), .labels = labels()};
   const int64_t rows = items().rows;
   const bool moves = items().device() != device;
-  const bool visits = moves && !whole;
+  const bool visits = moves && !whole && !items().is_sparse();
   const size_t reserve = search_reserve(device, job);
   Hold hold(job, device, moves ? 0 : contents_.moved_bytes);
   const auto fits = [&](const RowSet& some) {
@@ -98,8 +104,9 @@ void Segment::encode_slices(Preparation& preparation, Device device, bool whole,
       if (visits) break;
       slice.searcher->check_items(job);
     }
+    if (visits || stored.is_sparse()) slice.part.items = stored;
     if (visits) {
-      slice.searcher->move_items_to(slice.part.items = stored, job);
+      slice.searcher->move_items_to(stored, job);
       slice.copy = {};
     }
     slice.part.prepared = slice.searcher.get();

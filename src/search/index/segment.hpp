@@ -47,6 +47,8 @@ class Segment {
   /// For reading them. Sparse items in a file have no guard, and are checked whole on first use.
   const RowSet& checked_items(Job& job) const;
   [[nodiscard]] Labels labels() const;
+  /// For sparse items: an estimate, made once.
+  double products_per_query(Job& job) const;
   [[nodiscard]] bool is_borrowed() const { return contents_.borrowed; }
 
   /// Null until it has been made.
@@ -66,6 +68,7 @@ class Segment {
   Metric metric_;
   mutable std::atomic<bool> labels_checked_ = false;
   mutable std::atomic<bool> items_checked_ = false;
+  mutable std::atomic<double> products_ = -1;
   mutable Slot cpu_;
   mutable Slot gpu_;
 };

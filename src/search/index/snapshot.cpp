@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/csr.hpp"
 #include "core/sort.hpp"
 #include "core/transfer.hpp"
 
@@ -57,23 +58,34 @@ std::vector<int64_t> Snapshot::ids() const {
   return all;
 }
 
-Matrix Snapshot::vectors(std::span<const int64_t> ids, Job& job) const {
+Matrix Snapshot::vectors(std::span<const int64_t> ids, Job& job, size_t room) const {
+  struct Run {
+    size_t piece;
+    int64_t first;  ///< among the rows wanted of that piece
+    int64_t count = 0;
+  };
   std::vector<std::vector<int64_t>> rows(pieces.size());
-  std::vector<std::vector<int64_t>> targets(pieces.size());
-  for (int64_t i = 0; i < std::ssize(ids); ++i) {
-    const Place place = place_of(ids[i]);
-    rows[place.piece].push_back(place.row);
-    targets[place.piece].push_back(i);
+  std::vector<Run> runs;
+  for (size_t i = 0, bytes = 0; i < ids.size() && bytes < room; ++i) {
+    const auto [piece, row] = place_of(ids[i]);
+    if (runs.empty() || runs.back().piece != piece)
+      runs.push_back({piece, std::ssize(rows[piece])});
+    ++runs.back().count;
+    rows[piece].push_back(row);
+    if (sparse) bytes += csr_bytes(0, pieces[piece].segment->checked_items(job).length(row), type);
+  }
+  std::vector<RowSet> wanted(pieces.size());
+  std::vector<Matrix> copies;
+  for (size_t piece = 0; piece < pieces.size(); ++piece) {
+    if (rows[piece].empty()) continue;
+    wanted[piece] = pieces[piece].segment->checked_items(job).pick(rows[piece]);
+    // A GPU would make each run wait.
+    if (wanted[piece].device().is_cuda() && runs.size() > pieces.size())
+      wanted[piece] = copies.emplace_back(copy_to(Device::cpu(), wanted[piece], job));
   }
   std::vector<RowSet> parts{shape().slice(0, 0)};
-  std::vector<int64_t> order(ids.size());
-  for (size_t piece = 0, joined = 0; piece < pieces.size(); ++piece) {
-    if (rows[piece].empty()) continue;
-    parts.push_back(pieces[piece].segment->checked_items(job).pick(rows[piece]));
-    for (const int64_t target : targets[piece]) order[target] = static_cast<int64_t>(joined++);
-  }
-  Matrix all = join_rows(type, parts, job);
-  return std::ranges::is_sorted(order) ? all : copy_as(type, RowSet(all).pick(order), job);
+  for (const Run& run : runs) parts.push_back(wanted[run.piece].slice(run.first, run.count));
+  return join_rows(type, parts, job);
 }
 
 SortedIds::SortedIds(std::span<const int64_t> given, Job& job) : ids(given.begin(), given.end()) {

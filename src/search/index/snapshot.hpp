@@ -34,8 +34,9 @@ struct Snapshot {
   [[nodiscard]] RowSet shape() const;
   /// Rising.
   [[nodiscard]] std::vector<int64_t> ids() const;
-  /// On the host.
-  [[nodiscard]] Matrix vectors(std::span<const int64_t> ids, Job& job) const;
+  /// On the host. Sparse rows end with the one that fills `room` bytes.
+  [[nodiscard]] Matrix vectors(std::span<const int64_t> ids, Job& job,
+                               size_t room = SIZE_MAX) const;
 
   Metric metric = Metric::ip;
   ElementType type = ElementType::float32;  ///< holds every item's values

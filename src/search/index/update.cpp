@@ -49,7 +49,8 @@ void Update::add_piece(const NewRows& fresh) {
   const Device from = fresh.rows.device;
   const bool whole = device_.is_cuda() &&
                      (from == device_ || fits_gpu(contents.items, device_, snapshot_.metric, job_));
-  const Device to = whole ? device_ : Device::cpu();
+  // Of sparse rows a GPU has a second copy, as it can neither pick nor save them.
+  const Device to = whole && !snapshot_.sparse ? device_ : Device::cpu();
   Matrix kept = fresh.owner;
   if (fresh.copy || !usable_in_place(contents.items, to)) {
     contents.items = kept = copy_to(to, contents.items, job_);
@@ -77,7 +78,6 @@ NewRows Update::conformed(NewRows fresh) {
                                                 : checked_rows(fresh.rows, "items", job_);
   check_dimensions(snapshot_.shape(), checked, "new rows");
   if (snapshot_.columns == 0 && snapshot_.pieces.empty()) snapshot_.sparse = checked.is_sparse();
-  check_device_for(snapshot_.sparse, device_);
   Matrix made = checked;
   if (checked.is_sparse() != snapshot_.sparse) {
     made = snapshot_.sparse ? to_csr(checked, job_) : to_dense(checked, snapshot_.columns, job_);

@@ -14,11 +14,20 @@ namespace {
 
 /// The segments that are not ready for `device`, as one.
 RowSet unready_items(const Snapshot& snapshot, Device device) {
-  RowSet all = MatrixView(nullptr, snapshot.type, 0, snapshot.columns);
+  RowSet all = snapshot.shape();
+  all.rows = 0;
   for (const Piece& piece : snapshot.pieces) {
     if (piece.segment->preparation(device) == nullptr) all.rows += piece.segment->items().rows;
   }
   return all;
+}
+
+double seconds_on_cpu(const Snapshot& snapshot, int64_t queries, Job& job) {
+  if (!snapshot.sparse) return cpu_seconds(snapshot.size(), snapshot.columns, queries, job);
+  double seconds = 0;
+  for (const Piece& piece : snapshot.pieces)
+    seconds += sparse_cpu_seconds(piece.segment->products_per_query(job), queries, job);
+  return seconds;
 }
 
 }  // namespace
@@ -43,8 +52,8 @@ Residence::Residence(Device request, const RowSet& items)
     : home_(first_device(request, items)), automatic_(request == Device{} && !home_.is_cuda()) {}
 
 bool Residence::wants_gpu(const Snapshot& snapshot, int64_t queries, Job& job) {
-  if (!automatic_ || snapshot.sparse) return false;
-  const double seconds = cpu_seconds(snapshot.size(), snapshot.columns, queries, job);
+  if (!automatic_) return false;
+  const double seconds = seconds_on_cpu(snapshot, queries, job);
   constexpr double round_trip = 200e-6;
   if (seconds < round_trip * static_cast<double>(snapshot.pieces.size())) return false;
   if (has_moved_) return gpu_problem(0).empty();
@@ -57,7 +66,9 @@ bool Residence::wants_gpu(const Snapshot& snapshot, int64_t queries, Job& job) {
   const std::unique_lock lock(moving_, std::try_to_lock);
   if (!lock || !gpu_problem(0).empty()) return false;
   gpu_manages([&] {
-    const size_t codes = code_size_on(gpu, items, snapshot.metric, job).kept;
+    // Postings are of no use without the rows.
+    const size_t codes =
+        code_size_on(gpu, items, snapshot.metric, job).kept + (snapshot.sparse ? items.bytes() : 0);
     require_memory(gpu, (codes / 2 * 3) + (size_t{64} << 20), "the index", job);
     prepare(snapshot, gpu, job);
     has_moved_ = true;
@@ -111,14 +122,8 @@ MatrixView IndexView::own_rows(int64_t first, std::span<int64_t> ids, Matrix& co
   }
   if (ids_.empty()) ids_ = snapshot_->ids();
   std::copy_n(ids_.begin() + first, ids.size(), ids.begin());
-  size_t count = snapshot_->sparse ? 0 : ids.size();
-  for (auto room = static_cast<int64_t>(ids.size() * row_bytes(shape().stored));
-       count < ids.size() && room > 0; ++count) {
-    const auto [piece, row] = snapshot_->place_of(ids[count]);
-    const RowSet& items = snapshot_->pieces[piece].segment->checked_items(job);
-    room -= static_cast<int64_t>(csr_bytes(0, items.length(row), snapshot_->type));
-  }
-  return copy = snapshot_->vectors(ids.first(count), job);
+  const size_t room = snapshot_->sparse ? ids.size() * row_bytes(shape().stored) : SIZE_MAX;
+  return copy = snapshot_->vectors(ids, job, room);
 }
 
 }  // namespace ilk::knn

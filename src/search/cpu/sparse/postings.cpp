@@ -30,20 +30,8 @@ bool all_values(const RowSet& items, int64_t row, Test test) {
 int64_t block_rows_for(const RowSet& items) {
   constexpr int64_t least = 40'000;
   if (items.rows <= least) return least;
-  std::vector<std::int32_t> columns;
-  int64_t sampled = 0;
-  for (; sampled < 1024 && columns.size() < 1 << 14; ++sampled) {
-    const int64_t row = sampled * 633 % 1024 * items.rows / 1024;
-    columns.insert(columns.end(), items.stored.indices + items.first_entry(row),
-                   items.stored.indices + items.end_entry(row));
-  }
-  std::ranges::sort(columns);
-  double pairs = 1;
-  for (size_t i = 1, run = 0; i < columns.size(); ++i) {
-    run = columns[i] == columns[i - 1] ? run + 1 : 0;
-    pairs += 2 * static_cast<double>(run);
-  }
-  const double rows = 48 * static_cast<double>(sampled * std::ssize(columns)) / pairs;
+  const Overlap overlap = mean_overlap(items);
+  const double rows = 48 * overlap.entries / overlap.shared;
   return static_cast<int64_t>(std::clamp<double>(rows, least, most_block_rows));
 }
 
@@ -128,7 +116,7 @@ class BlockMaker {
     block_.least_squares = squares(order.front().second);
     block_.spread = squares(order.back().second) - block_.least_squares;
     block_.whole =
-        block_.norm * block_.norm < exact_squares &&
+        block_.norm * block_.norm < whole_squares &&
         std::ranges::all_of(
             block_.rows, [&](int64_t row) { return all_values(items_, row, is_integer); });
     block_.bias = Buffer<std::int16_t>(round_up(rows, sheet_rows));
@@ -245,12 +233,7 @@ Postings Postings::build(const RowSet& items, Metric metric, Job& job) {
 }
 
 CodeSize Postings::size_for(const RowSet& items, const Job& job) {
-  int64_t entries =
-      ceil_div(items.stored.entries(), std::max<int64_t>(items.stored.rows, 1)) * items.rows;
-  if (items.picked != nullptr) {
-    entries = 0;
-    for (int64_t row = 0; row < items.rows; ++row) entries += items.length(row);
-  }
+  const int64_t entries = planned_entries(items);
   const int64_t blocks = 8 + (items.rows / 20'000) + (entries / most_block_entries);
   const size_t slots = bytes_of<Block::Slot>(std::min(2 * entries, 4 * items.columns * blocks));
   const size_t kept = (14 * entries) + slots + (22 * items.rows) + 4096;

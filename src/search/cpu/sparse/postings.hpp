@@ -19,8 +19,6 @@ inline constexpr int strip_rows = 32;
 inline constexpr int sheet_rows = 16 * strip_rows;
 inline constexpr int position_bits = 20;
 inline constexpr int64_t most_block_rows = int64_t{1} << position_bits;
-/// With a norm below this, squares and products may underflow, and the screen's bound fails.
-inline constexpr double least_screened_norm = 1e-100;
 
 /// The nearest integer.
 inline std::int16_t to_code(double scaled) {

@@ -87,7 +87,7 @@ void SparseScorer::load(const MatrixView& queries, int64_t query) {
   squares_ = lanes.total();
   if (!is_scorable(squares_)) throw Unscorable();
   norm_ = std::sqrt(squares_);
-  whole_ = whole && squares_ < exact_squares;
+  whole_ = whole && squares_ < whole_squares;
 }
 
 // So few slots are taken that a second look is rare, and the branch for it is predicted.
@@ -153,7 +153,7 @@ double SparseScorer::squared_distance_within(double bar, const std::int32_t* col
   double squares = 0;
   for (const double value : std::span(values, count)) squares += value * value;
   const double expanded = squares_ + squares - (2 * product(columns, values, count));
-  if (whole_ && squares < exact_squares && std::all_of(values, values + count, is_integer))
+  if (whole_ && squares < whole_squares && std::all_of(values, values + count, is_integer))
     return expanded;
   const double error =
       (2 * rounding_of(count + std::ssize(terms())) * (squares_ + squares)) + 1e-290;

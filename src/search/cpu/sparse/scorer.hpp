@@ -7,6 +7,7 @@
 
 #include "core/rows.hpp"
 #include "search/score.hpp"
+#include "search/sparse.hpp"
 
 namespace ilk::knn {
 
@@ -14,14 +15,6 @@ namespace ilk::knn {
 double sparse_squares(const RowSet& rows, int64_t row);
 /// Throws `Unscorable` for a bad one among tidy rows [first, end).
 void check_sparse_rows(const RowSet& rows, int64_t first, int64_t end);
-
-/// No sum over two rows of integers is rounded while the squares of each stay below this.
-inline constexpr double exact_squares = 0x1p48;
-/// For a value whose square may be below that.
-inline bool is_integer(double value) { return (value + 0x1.8p52) - 0x1.8p52 == value; }
-
-/// Bounds the error of float64 sums over so many entries, as a share of (|q| + |p|)^2.
-inline double rounding_of(int64_t entries) { return static_cast<double>(entries + 64) * 0x1p-52; }
 
 inline std::uint32_t hash_column(std::int32_t column) {
   return static_cast<std::uint32_t>(column) * 0x9e3779b1U;
@@ -40,7 +33,7 @@ class SparseScorer {
   void load(const MatrixView& queries, int64_t query);
   [[nodiscard]] double squares() const { return squares_; }
   [[nodiscard]] double norm() const { return norm_; }
-  /// Whether its values are all integers, and its squares below `exact_squares`.
+  /// Whether its values are all integers, and its squares below `whole_squares`.
   [[nodiscard]] bool is_whole() const { return whole_; }
   /// The entries of the longest query so far.
   [[nodiscard]] size_t room() const { return terms_.size(); }
