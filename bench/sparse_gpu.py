@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 import ilk
-from bench import cusparse, sparse_data
+from bench import cusparse, sparse_data, sparse_join_cases, sparse_join_gpu
 from bench.data import Unavailable
 from bench.gpu_timing import Timer, back_to_back, device_seconds, finished, replayed
 from bench.harness import Settings, Table, duration, race, times
@@ -210,7 +210,7 @@ def _run_products(settings: Settings) -> bool:
 
 
 def case_names() -> list[str]:
-    return names_of(SECTIONS)
+    return [*names_of(SECTIONS), *sparse_join_cases.CASES]
 
 
 def run(settings: Settings) -> bool:
@@ -222,4 +222,4 @@ def run(settings: Settings) -> bool:
         "Times are medians; 'vs' is the peer's time over ilk's. Products are timed on the GPU, into"
         " a given array; those marked @ from Python, each making a new one."
     )
-    return _run_products(settings)
+    return all([_run_products(settings), sparse_join_gpu.run(settings)])
