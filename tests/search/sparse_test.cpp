@@ -146,6 +146,23 @@ TEST(SparseItems, BadRowsAreNamed) {
   EXPECT_THAT(searching({0, 1, 2}, 8), says("items: row 1, column 7 is NaN"));
 }
 
+TEST(SparseItems, RowsAreCheckedBeforeMemoryIsTakenForTheirResults) {
+  Index built(sparse(matrix({{1, 0}})));
+  const MatrixView missing(nullptr, int64_t{1} << 50, 2);
+  EXPECT_THAT([&] { static_cast<void>(built.search(missing, 1)); }, says("a null pointer"));
+  EXPECT_THAT([&] { built.add(missing); }, says("a null pointer"));
+}
+
+TEST(SparseItems, ASearchThatFailsAddsNothingToTheResultThatItCollectsInto) {
+  const Matrix good = sparse(matrix({{1, 0}, {2, 0}}));
+  const Matrix bad = sparse(matrix({{NAN, 0}}));
+  SearchResult result = neighbors(good, 1);
+  EXPECT_THROW(search(good, {.queries = bad, .k = 1}, collect_into(result)), InputError);
+  search(good, {.queries = good, .k = 1}, collect_into(result));
+  EXPECT_EQ(result.queries, 4);
+  EXPECT_THAT(result.ids, ElementsAre(1, 0, 1, 1));
+}
+
 TEST_P(SparseSearch, BadValuesAreNamed) {
   const Matrix bad = sparse(matrix({{0, 0}, {0, INFINITY}}));
   const Matrix good = sparse(thinned(gaussian(9, 2, 1), 1, 1));
