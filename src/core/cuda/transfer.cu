@@ -92,16 +92,24 @@ void gather(void* to, const RowSet& from, Job& job) {
     work.carve([&](Carver& carver) { picked = carver.take<int64_t>(from.rows); });
     work.upload(picked, from.picked, from.rows);
   }
-  const int64_t count = from.rows * from.columns;
+  MatrixView words = from.stored;
+  auto size = static_cast<int64_t>(size_of(from.type()));
+  const auto places = reinterpret_cast<intptr_t>(to) | reinterpret_cast<intptr_t>(words.data);
+  if (from.adjacent() && (places | (words.columns * size) | (words.row_stride * size)) % 16 == 0) {
+    words.columns /= 16 / size;
+    words.row_stride /= 16 / size;
+    size = 16;
+  }
+  const int64_t count = from.rows * words.columns;
   const auto run = [&]<class Word>(Word) {
     work.launch(gather_kernel<Word>, static_cast<unsigned>(ceil_div(count, 1024)), 256, 0,
-                static_cast<Word*>(to), from.stored, picked, count);
+                static_cast<Word*>(to), words, picked, count);
   };
-  const size_t size = size_of(from.type());
   if (size == 1) run(std::uint8_t{});
   if (size == 2) run(std::uint16_t{});
   if (size == 4) run(std::uint32_t{});
   if (size == 8) run(std::uint64_t{});
+  if (size == 16) run(uint4{});
   work.wait();
 }
 

@@ -48,6 +48,8 @@ __global__ void encode_groups(Rows items, Measures sorted, const int64_t* order,
   // The maxima of these, and of the negated bias, as ordered bits.
   enum { scale, squares, error_squares, bias, negated_bias, maxima_count };
   __shared__ unsigned maxima[maxima_count];
+  __shared__ int64_t ids[group_rows];
+  __shared__ Placement placements[group_rows];
   const auto raise = [&](int which, float value) {
     if (lane_index() == 0) atomicMax(&maxima[which], ordered_bits(value));
   };
@@ -58,26 +60,26 @@ __global__ void encode_groups(Rows items, Measures sorted, const int64_t* order,
   const int64_t group = first_group + blockIdx.x;
   const int64_t source = order[group] * group_rows;
   const int rows = static_cast<int>(min(int64_t{group_rows}, items.count - source));
-  const auto rotate = [&](int64_t id) {
-    return rotate_row(codes, items[id], items.dimensions, place(codes.frame, sorted.sums[id]),
-                      codes.frame.unit);
+  for (int i = threadIdx.x; i < rows; i += blockDim.x) {
+    ids[i] = codes.rows[(group * group_rows) + i] = sorted.ids[source + i];
+    placements[i] = place(codes.frame, sorted.sums[ids[i]]);
+    const float own_bias = item_bias(codes.frame, placements[i]);
+    codes.biases[(group * group_rows) + i] = own_bias;
+    atomicMax(&maxima[bias], ordered_bits(own_bias));
+    atomicMax(&maxima[negated_bias], ordered_bits(-own_bias));
+  }
+  __syncthreads();
+  const double factor = residual_factor(codes.frame.unit, codes.width);
+  const auto rotate = [&](int i) {
+    return rotate_row(codes, items[ids[i]], items.dimensions, placements[i], factor);
   };
   for (int i = warp_index(); i < rows; i += warp_count()) {
-    const int64_t id = sorted.ids[source + i];
-    raise(scale, least_scale(rotate(id), codes.width));
-    const float own_bias = item_bias(codes.frame, place(codes.frame, sorted.sums[id]));
-    raise(bias, own_bias);
-    raise(negated_bias, -own_bias);
-    if (lane_index() == 0) {
-      codes.biases[(group * group_rows) + i] = own_bias;
-      codes.rows[(group * group_rows) + i] = id;
-    }
+    raise(scale, least_scale(rotate(i), codes.width));
   }
   __syncthreads();
   for (int i = warp_index(); i < group_rows; i += warp_count()) {
-    const CodeSums sums =
-        quantise_row(i < rows ? rotate(sorted.ids[source + i]) : nullptr, codes.width,
-                     largest(scale), codes.bytes, group_rows, (group * group_rows) + i);
+    const CodeSums sums = quantise_row(i < rows ? rotate(i) : nullptr, codes.width, largest(scale),
+                                       codes.bytes, group_rows, (group * group_rows) + i);
     raise(squares, sums.squares);
     raise(error_squares, sums.error_squares);
   }

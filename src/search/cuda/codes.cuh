@@ -49,33 +49,48 @@ struct RotationShape {
   size_t shared_bytes;
 };
 
-/// Rotates a row's residual, and returns where in the warp's shared memory it lies.
+/// Two steps of the rotation at once, which halves the traffic in shared memory.
+template <class ValueAt>
+__device__ void rotate_twice(ValueAt value_at, int width, float* out) {
+  const int quarter = width / 4;
+#pragma unroll 2
+  for (int i = lane_index(); i < quarter; i += warp_size) {
+    const float a = value_at(i);
+    const float b = value_at(i + quarter);
+    const float c = value_at(i + (2 * quarter));
+    const float d = value_at(i + (3 * quarter));
+    reinterpret_cast<float4*>(out)[i] = {(a + c) + (b + d), (a + c) - (b + d), (a - c) + (b - d),
+                                         (a - c) - (b - d)};
+  }
+}
+
+/// Rotates a row's residual, and returns where in the warp's shared memory it lies. `factor` is a
+/// `residual_factor`.
 __device__ inline const float* rotate_row(const Codes& codes, Row row, int dimensions,
-                                          const Placement& placement, double unit) {
+                                          Placement placement, double factor) {
   extern __shared__ float4 rotation_memory[];
   const int width = codes.width;
   float* in = reinterpret_cast<float*>(rotation_memory) + (2 * width * warp_index());
   float* out = in + width;
-  const double factor = residual_factor(unit, width);
   __syncwarp();
   with_type(row.type, [&]<class Element>(Element) {
-    const auto* values = static_cast<const Element*>(row.data);
-#pragma unroll 4
-    for (int j = lane_index(); j < width; j += warp_size) {
-      in[j] = j < dimensions
-                  ? residual(placement, factor, value_of(values[j]), codes.frame.centre[j]) *
-                        rotation_sign(j)
-                  : 0;
-    }
+    const auto signed_residual = [&](int j) {
+      // Without a branch, the loads are in flight together.
+      const int at = min(j, dimensions - 1);
+      const double value = value_of(static_cast<const Element*>(row.data)[at]);
+      return residual(placement, factor, value, codes.frame.centre[at]) *
+             (j < dimensions ? rotation_sign(j) : 0);
+    };
+    rotate_twice(signed_residual, width, in);
   });
-  for (int step = rotation_steps(width); step > 0; --step) {
+  for (int left = rotation_steps(width) - 2; left > 0; left -= 2) {
     __syncwarp();
-#pragma unroll 2
-    for (int i = 2 * lane_index(); i < width / 2; i += 2 * warp_size) {
-      const float2 low = *reinterpret_cast<const float2*>(in + i);
-      const float2 high = *reinterpret_cast<const float2*>(in + (width / 2) + i);
-      *reinterpret_cast<float4*>(out + (2 * i)) = {low.x + high.x, low.x - high.x, low.y + high.y,
-                                                   low.y - high.y};
+    if (left > 1) {
+      rotate_twice([&](int j) { return in[j]; }, width, out);
+    } else {
+      for (int i = lane_index(), half = width / 2; i < half; i += warp_size) {
+        reinterpret_cast<float2*>(out)[i] = {in[i] + in[i + half], in[i] - in[i + half]};
+      }
     }
     float* const written = out;
     out = in;

@@ -42,7 +42,8 @@ __global__ void start_kernel(Lists lists, const Pending* chosen, Codes codes, Qu
       *lists.flag = 1;
     } else if (out.bytes != nullptr) {
       const QueryPlacement placed = place_query(codes.frame, sums, dimensions);
-      rotated = rotate_row(codes, row, dimensions, placed.row, placed.unit);
+      rotated =
+          rotate_row(codes, row, dimensions, placed.row, residual_factor(placed.unit, codes.width));
       scale = least_scale(rotated, codes.width);
       state.bound.weight = placed.weight;
       state.bound.floor = placed.floor;
