@@ -61,9 +61,9 @@ HWY_INLINE double fold_lanes(Tag tag, hn::Vec<Tag> sums) {
 template <Term Kind, class T, int Rows>
 HWY_INLINE void sum_tile(const double* left, const void* const* starts, int64_t dimensions,
                          double* totals, std::span<const char> later) {
-  constexpr int lines = sum_lanes * sizeof(T) / 64;
+  constexpr int line_values = 64 / sizeof(T);
   const char* ahead = later.data();
-  const auto step = static_cast<int64_t>(static_cast<float>(later.size() * sum_lanes / lines) /
+  const auto step = static_cast<int64_t>(static_cast<float>(later.size() * line_values) /
                                          static_cast<float>(dimensions));
   const auto left_at = [&](int64_t at) HWY_ATTR {
     return Kind == Term::square ? hn::Zero(Doubles()) : load(left + at);
@@ -79,7 +79,7 @@ HWY_INLINE void sum_tile(const double* left, const void* const* starts, int64_t 
   int64_t column = 0;
   for (; column + sum_lanes <= dimensions; column += sum_lanes) {
 #pragma GCC unroll 4
-    for (int line = 0; line < lines; ++line, ahead += step)
+    for (int at = 0; at < sum_lanes; at += line_values, ahead += step)
       __builtin_prefetch(ahead, 0, Rows > 1 ? 1 : 3);
 #pragma GCC unroll 32
     for (int v = 0; v < vectors; ++v) {
