@@ -43,8 +43,9 @@ __global__ void gather_first_keys(const std::uint64_t* keys, int64_t groups,
 
 /// A block takes a group. Its rotated rows would not fit shared memory, so it rotates each twice:
 /// to find the scale, and to round.
-__global__ void encode_groups(Rows items, Measures sorted, const int64_t* order,
-                              int64_t first_group, Codes codes) {
+__global__ void __launch_bounds__(256, 4)
+    encode_groups(Rows items, Measures sorted, const int64_t* order, int64_t first_group,
+                  Codes codes) {
   // The maxima of these, and of the negated bias, as ordered bits.
   enum { scale, squares, error_squares, bias, negated_bias, maxima_count };
   __shared__ unsigned maxima[maxima_count];
