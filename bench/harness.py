@@ -16,6 +16,8 @@ Call = Callable[[], Any]
 
 # OpenBLAS's idle threads spin for about 0.1 s, at the expense of whoever runs next.
 SPIN_SECONDS = 0.15
+# A call this long averages out the drift by itself.
+LONG_SECONDS = 4
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,15 @@ def race(
 ) -> dict[str, Timing]:
     """Gives each contender a turn in each round, so that drift in the machine hits all alike.
 
-    A call that is shorter than a turn repeats until the turn is over. `before` precedes each call,
-    and `before_turn` each turn, untimed.
+    A call that is shorter than a turn repeats until the turn is over, and one of several seconds is
+    made only once. `before` precedes each call, and `before_turn` each turn, untimed.
     """
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     answers: dict[str, Any] = {}
     for _ in range(rounds):
         for name, call in contenders.items():
+            if min(samples[name], default=0) > LONG_SECONDS:
+                continue
             before_turn(name)
             time.sleep(pause)
             turn_end = time.perf_counter() + turn_seconds

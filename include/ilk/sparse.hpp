@@ -37,12 +37,14 @@ class SparseMatrix {
   /// Takes sparse rows, or the non-zeros of dense ones.
   explicit SparseMatrix(const MatrixView& rows, const SparseOptions& options = {});
 
-  /// This matrix times `dense`, which has `columns()` rows. A vector is one column.
+  /// This matrix times `dense`, which has `columns()` rows. A vector is one column. The product
+  /// lies on the device that holds `dense`, and by default is computed there.
   [[nodiscard]] Matrix multiply(const MatrixView& dense) const;
-  /// The same into host memory for `rows()` packed rows of `product_type(dense.type)`, which must
-  /// not overlap `dense`.
+  /// The same into `rows()` packed rows of `product_type(dense.type)` on that device, which must
+  /// not overlap `dense`. For an operand on a GPU, this only queues the work on the stream.
   void multiply(const MatrixView& dense, void* product, const Resources* resources = nullptr) const;
-  /// Packs now what the first product with so many columns of that type would.
+  /// Packs now what the first product with so many columns of that type would: for a GPU if the
+  /// resources name one.
   void prepare(std::int64_t dense_columns, ElementType dense_type,
                const Resources* resources = nullptr) const;
 

@@ -15,6 +15,9 @@ enum class Metric : std::uint8_t;
 namespace knn {
 class Engine;
 }
+namespace sparse {
+class Layout;
+}
 
 /// The size of the pieces in which large copies pass through pinned memory. Each copy keeps the
 /// bus idle for about 20 microseconds.
@@ -45,6 +48,8 @@ struct CudaPlugin {
 
   std::unique_ptr<knn::Engine> (*search_engine)(const MatrixView& items, Metric metric);
   std::unique_ptr<knn::Engine> (*sparse_search_engine)(const RowSet& items, Metric metric);
+  std::unique_ptr<sparse::Layout> (*sparse_layout)(const MatrixView& rows, bool for_vectors,
+                                                   bool reorder, Device gpu, Job& job);
 };
 
 /// The plug-in's one exported function. It returns null to a library from another build.

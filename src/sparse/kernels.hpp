@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/job.hpp"
+#include "core/budget.hpp"
 #include "ilk/sparse.hpp"
 
 namespace ilk::sparse {
@@ -22,12 +22,19 @@ class Layout {
   Layout& operator=(const Layout&) = delete;
   virtual ~Layout() = default;
 
-  /// `dense` has the matrix's type, and the elements of each of its rows are adjacent. Those of a
-  /// vector are too, and so are its product's. Counts one unit in all.
+  /// `product` lies where `dense` does. On the CPU, `dense` has the matrix's type, and the elements
+  /// of each of its rows are adjacent; those of a vector are too, and so are its product's. A GPU
+  /// takes any operand, and does not wait for one in its own memory. Counts up to one unit.
   virtual void multiply(const MatrixView& dense, const Product& product, Job& job) const = 0;
   /// Besides the rows.
   [[nodiscard]] virtual size_t bytes() const = 0;
 };
+
+/// Calls `multiply(operand, product)` for runs of the columns, which are as wide as `claim` allows
+/// on `device`. `type` is the product's.
+void for_column_runs(const MatrixView& dense, ElementType type, const Product& product,
+                     Device device, const Claim& claim, Job& job,
+                     const std::function<void(const MatrixView&, const Product&)>& multiply);
 
 std::unique_ptr<Layout> lay_out_for_vectors(const MatrixView& rows, SparseFormat format, Job& job);
 /// For two columns or more.

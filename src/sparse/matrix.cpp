@@ -7,6 +7,7 @@
 #include "core/buffer.hpp"
 #include "core/csr.hpp"
 #include "core/lock.hpp"
+#include "core/plugin.hpp"
 #include "core/simd.hpp"
 #include "core/text.hpp"
 #include "core/transfer.hpp"
@@ -31,10 +32,35 @@ void check_operand(const MatrixView& dense, int64_t rows, int64_t columns) {
   }
 }
 
-void require_cpu(Device device) {
-  if (device.is_cuda())
-    throw DeviceError(
-        "sparse products run on the CPU only: use host memory, and the device cpu or auto");
+/// Each has layouts of its own.
+constexpr int most_gpus = 32;
+
+/// A product runs where its operand is, unless `request` names a device.
+Device runner_for(Device request, Device operand) {
+  const bool follows =
+      request.kind == Device::Kind::automatic || (request == Device::cuda() && operand.is_cuda());
+  const Device runner = usable_device(follows ? operand : request);
+  if (runner.is_cuda() && operand.is_cuda() && runner != usable_device(operand)) {
+    throw InputError(fmt::format(
+        "the operand is on {}, but the product runs on {}: move it, or choose that device",
+        to_string(operand), to_string(runner)));
+  }
+  if (runner.index >= most_gpus)
+    throw DeviceError(fmt::format("sparse products take the first {} GPUs", most_gpus));
+  return runner;
+}
+
+void multiply_on_cpu(const sparse::Layout& layout, const MatrixView& dense, ElementType type,
+                     void* product, Job& job) {
+  const sparse::Product whole{.data = product, .stride = dense.columns};
+  if (dense.type == type && (dense.columns == 1 ? dense.row_stride : dense.column_stride) == 1)
+    return layout.multiply(dense, whole, job);
+  const Claim claim{
+      .wanted = dense.columns, .each = dense.rows * size_of(type), .share = 0.75, .reserve = 0};
+  sparse::for_column_runs(dense, type, whole, Device::cpu(), claim, job,
+                          [&](const MatrixView& some, const sparse::Product& part) {
+                            layout.multiply(copy_as(type, some, job), part, job);
+                          });
 }
 
 }  // namespace
@@ -42,7 +68,7 @@ void require_cpu(Device device) {
 class SparseMatrix::State {
  public:
   State(const MatrixView& given, SparseOptions its_options) : options(std::move(its_options)) {
-    require_cpu(options.resources.device);
+    usable_device(options.resources.device);
     Job job(options.resources);
     job.begin("indexing", 0);
     if (given.rows < 0 || given.columns < 0 ||
@@ -68,10 +94,17 @@ class SparseMatrix::State {
     });
   }
 
-  const sparse::Layout& layout(bool transposed, ElementType type, int64_t dense_columns, Job& job) {
+  const sparse::Layout& layout(bool transposed, ElementType type, int64_t dense_columns,
+                               Device device, Job& job) {
     const MatrixView& all = rows(transposed, type, job);
     Side& its = side(transposed, type);
     const bool vector = dense_columns == 1;
+    if (device.is_cuda()) {
+      return its.on_gpus[device.index][vector].get(job, [&] {
+        job.begin("indexing", 0);
+        return cuda_plugin().sparse_layout(all, vector, options.reorder, device, job);
+      });
+    }
     // Packed slices can take a few times the room of the rows.
     const size_t room = 3 * bytes_of(all);
     const bool packs = options.format == SparseFormat::hybrid &&
@@ -94,11 +127,14 @@ class SparseMatrix::State {
     size_t all = exactly(own);
     for (const Side& its : sides_) {
       if (const Matrix* rows = its.rows.ready()) all += exactly(*rows);
-      for (const auto& pair : its.layouts) {
-        for (const auto& layout : pair)
-          all += layout.ready() != nullptr ? layout.ready()->bytes() : 0;
-      }
+      all += packed_bytes(its.layouts);
     }
+    return all;
+  }
+
+  [[nodiscard]] size_t gpu_bytes() const {
+    size_t all = 0;
+    for (const Side& its : sides_) all += packed_bytes(its.on_gpus);
     return all;
   }
 
@@ -109,8 +145,18 @@ class SparseMatrix::State {
   /// The matrix or its transpose, in one type.
   struct Side {
     Once<Matrix> rows;
-    Once<sparse::Layout> layouts[2][2];  ///< by whether for vectors, and whether packed
+    Once<sparse::Layout> layouts[2][2];          ///< by whether for vectors, and whether packed
+    Once<sparse::Layout> on_gpus[most_gpus][2];  ///< by GPU, and whether for vectors
   };
+
+  static size_t packed_bytes(std::span<const Once<sparse::Layout>[2]> pairs) {
+    size_t all = 0;
+    for (const auto& pair : pairs) {
+      for (const auto& layout : pair)
+        all += layout.ready() != nullptr ? layout.ready()->bytes() : 0;
+    }
+    return all;
+  }
 
   Side& side(bool transposed, ElementType type) {
     return sides_[(transposed ? 2 : 0) + (type == own.type() ? 0 : 1)];
@@ -136,9 +182,14 @@ SparseMatrix::SparseMatrix(const MatrixView& rows, const SparseOptions& options)
 Matrix SparseMatrix::multiply(const MatrixView& dense) const {
   check_operand(dense, rows(), columns());
   const ElementType type = product_type(dense.type);
-  Matrix product(allocate_result(matrix_bytes(rows(), dense.columns, type)), rows(), dense.columns,
-                 Device::cpu(), type);
+  const Device place = usable_device(dense.device);
+  const size_t bytes = matrix_bytes(rows(), dense.columns, type);
+  Matrix product(place.is_cuda() ? allocate(place, bytes, Job(state_->options.resources))
+                                 : allocate_result(bytes),
+                 rows(), dense.columns, place, type);
   multiply(dense, product.data());
+  // The matrix may be freed at any time, and no queued work may use it then.
+  if (place.is_cuda()) wait_for(place, Job(state_->options.resources));
   return product;
 }
 
@@ -146,36 +197,32 @@ void SparseMatrix::multiply(const MatrixView& dense, void* product,
                             const Resources* resources) const {
   check_operand(dense, rows(), columns());
   Job job(resources != nullptr ? *resources : state_->options.resources);
-  require_cpu(job.resources().device);
-  require_cpu(dense.device);
+  Device runner = runner_for(job.resources().device, dense.device);
   if (rows() == 0 || dense.columns == 0) return;
   const ElementType type = product_type(dense.type);
   if (product == nullptr || reinterpret_cast<std::uintptr_t>(product) % size_of(type) != 0) {
     throw InputError("the place for the product is a null pointer, or not aligned");
   }
-  const sparse::Layout& layout = state_->layout(transposed_, type, dense.columns, job);
+  const sparse::Layout* layout = nullptr;
+  try {
+    layout = &state_->layout(transposed_, type, dense.columns, runner, job);
+  } catch (const MemoryError&) {
+    if (!runner.is_cuda() || job.resources().device.is_cuda()) throw;
+    runner = Device::cpu();
+    layout = &state_->layout(transposed_, type, dense.columns, runner, job);
+  }
   job.begin("multiplying", 1);
-  if (dense.type == type && (dense.columns == 1 ? dense.row_stride : dense.column_stride) == 1) {
-    layout.multiply(dense, {product, dense.columns}, job);
-    return;
-  }
-  // Any other operand is copied, as many columns at a time as fit.
-  const size_t each = std::max<size_t>(dense.rows * size_of(type), 1);
-  const int64_t least = std::min<int64_t>(dense.columns, 4);
-  require_memory(Device::cpu(), least * each, "the product", job);
-  const int64_t most = grant_units(
-      Device::cpu(), {.wanted = dense.columns, .each = each, .share = 0.75, .reserve = 0}, job);
-  const int64_t steps = ceil_div(dense.columns, std::max(most, least));
-  job.value_units(1 / static_cast<double>(steps));
-  for (int64_t step = 0; step < steps; ++step) {
-    const int64_t first = step * dense.columns / steps;
-    MatrixView some = dense;
-    some.data = dense.row<char>(0) +
-                (first * dense.column_stride * static_cast<int64_t>(size_of(dense.type)));
-    some.columns = ((step + 1) * dense.columns / steps) - first;
-    layout.multiply(copy_as(type, some, job),
-                    {static_cast<char*>(product) + (first * size_of(type)), dense.columns}, job);
-  }
+  if (runner.is_cuda()) return layout->multiply(dense, {product, dense.columns}, job);
+  if (!dense.device.is_cuda()) return multiply_on_cpu(*layout, dense, type, product, job);
+
+  MatrixView far = dense;
+  far.device = usable_device(dense.device);
+  const size_t bytes = matrix_bytes(rows(), dense.columns, type);
+  require_memory(runner, bytes_of(far) + bytes, "the product", job);
+  const Hold hold(job, runner, bytes_of(far) + bytes);
+  const std::shared_ptr<void> made = allocate_host(bytes);
+  multiply_on_cpu(*layout, copy_to(runner, far, job), type, made.get(), job);
+  copy_bytes(product, far.device, made.get(), runner, bytes, job);
 }
 
 void SparseMatrix::prepare(int64_t dense_columns, ElementType dense_type,
@@ -184,8 +231,8 @@ void SparseMatrix::prepare(int64_t dense_columns, ElementType dense_type,
     throw InputError(fmt::format("an operand has 1 column or more, not {}", dense_columns));
   }
   Job job(resources != nullptr ? *resources : state_->options.resources);
-  require_cpu(job.resources().device);
-  state_->layout(transposed_, product_type(dense_type), dense_columns, job);
+  state_->layout(transposed_, product_type(dense_type), dense_columns,
+                 runner_for(job.resources().device, Device::cpu()), job);
 }
 
 SparseMatrix SparseMatrix::transposed() const {
@@ -211,6 +258,6 @@ ElementType SparseMatrix::product_type(ElementType dense_type) const {
   return real_type(common_type(type(), dense_type));
 }
 size_t SparseMatrix::bytes() const { return state_->bytes(); }
-size_t SparseMatrix::gpu_bytes() const { return 0; }
+size_t SparseMatrix::gpu_bytes() const { return state_->gpu_bytes(); }
 
 }  // namespace ilk

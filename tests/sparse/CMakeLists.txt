@@ -1,1 +1,1 @@
-ilk_add_test(sparse_tests product_test.cpp)
+ilk_add_test(sparse_tests formats_test.cpp gpu_test.cpp product_test.cpp)

@@ -1,128 +1,30 @@
-// Sparse products against the reference, for every layout on every SIMD target.
+// Sparse products against the reference, for every layout on every SIMD target and on the GPU.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <thread>
 
 #include "ilk/sparse.hpp"
-#include "reference/sparse.hpp"
 #include "search/back_ends.hpp"
 #include "search/samples.hpp"
+#include "sparse/samples.hpp"
 
 namespace ilk::testing {
 namespace {
 
-using reference::Entry;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-struct Pattern {
-  std::string_view name;
-  int64_t rows;
-  int64_t columns;
-  int entries;  ///< of a row, before those of one column are added up
-  /// Negative for none. `draw` is uniform between 0 and 1.
-  double (*column)(double row, double entry, double draw);
+class Products : public OnBackEnd {
+ protected:
+  static SparseMatrix prepared(const MatrixView& rows, SparseOptions options = {}) {
+    options.resources.device = device();
+    return SparseMatrix(rows, options);
+  }
 };
-
-constexpr Pattern patterns[] = {
-    {"half full", 70, 300, 200, [](double, double, double draw) { return 300 * draw; }},
-    {"pruned", 301, 400, 40, [](double, double, double draw) { return 400 * draw; }},
-    {"heavily pruned", 500, 512, 10, [](double, double, double draw) { return 512 * draw; }},
-    {"banded", 700, 690, 9, [](double row, double entry, double) { return row + entry - 4; }},
-    {"blocks", 200, 200, 18,
-     [](double row, double entry, double) {
-       return std::fmod((std::floor(row / 3) * 30) + entry, 200);
-     }},
-    {"shuffled band", 2100, 2200, 8,
-     [](double row, double entry, double) { return std::fmod(row * 977, 2100) + entry; }},
-    {"power law", 600, 900, 300,
-     [](double row, double entry, double draw) {
-       return entry * (1 + std::fmod(row * 37, 600)) < 900 ? 900 * std::pow(draw, 4) : -1;
-     }},
-    {"mostly empty rows", 333, 90, 30,
-     [](double row, double, double draw) { return std::fmod(row, 5) == 1 ? 90 * draw : -1; }},
-    {"few far columns", 130, 200'000, 60,
-     [](double, double, double draw) { return 997 * std::floor(200 * draw); }},
-    {"wide", 90, 140'000, 40, [](double, double, double draw) { return 140'000 * draw; }},
-    {"one row", 1, 500, 400, [](double, double, double draw) { return 500 * draw; }},
-    {"three columns", 99, 3, 2, [](double, double, double draw) { return 3 * draw; }},
-    {"no entries", 20, 30, 0, nullptr},
-    {"no rows", 0, 5, 0, nullptr},
-    {"no columns", 5, 0, 0, nullptr},
-};
-
-/// Unsorted rows with repeated columns. Their values are eighths, so that those add up exactly.
-struct Sample {
-  Sample(const Pattern& pattern, unsigned seed) : rows(pattern.rows), columns(pattern.columns) {
-    std::mt19937 random(seed);
-    for (int64_t row = 0; row < rows; ++row, offsets.push_back(std::ssize(indices))) {
-      for (int entry = 0; entry < pattern.entries; ++entry) {
-        const double column = pattern.column(static_cast<double>(row), entry,
-                                             static_cast<double>(random()) * 0x1p-32);
-        if (column < 0 || column >= static_cast<double>(columns)) continue;
-        indices.push_back(static_cast<std::int32_t>(column));
-        wide.push_back(static_cast<double>(1 + (random() % 40)) / 8 *
-                       ((row + indices.back()) % 2 == 0 ? 1 : -1));
-        narrow.push_back(static_cast<float>(wide.back()));
-        entries.push_back({row, indices.back(), wide.back()});
-      }
-    }
-  }
-
-  [[nodiscard]] MatrixView view(bool float64) const {
-    return float64 ? MatrixView::csr(rows, columns, offsets.data(), indices.data(), wide.data())
-                   : MatrixView::csr(rows, columns, offsets.data(), indices.data(), narrow.data());
-  }
-
-  [[nodiscard]] std::vector<Entry> transposed() const {
-    std::vector<Entry> turned = entries;
-    for (Entry& entry : turned) std::swap(entry.row, entry.column);
-    return turned;
-  }
-
-  int64_t rows;
-  int64_t columns;
-  std::vector<int64_t> offsets{0};
-  std::vector<std::int32_t> indices;
-  std::vector<double> wide;
-  std::vector<float> narrow;
-  std::vector<Entry> entries;
-};
-
-Matrix operand(int64_t rows, int64_t columns, bool float64) {
-  Matrix made(rows, columns, float64 ? ElementType::float64 : ElementType::float32);
-  for (int64_t at = 0; at < rows * columns; ++at) {
-    const double value = static_cast<double>((at * 7919 % 1009) - 504) / 77;
-    if (float64) {
-      made.values<double>()[at] = value;
-    } else {
-      made.values()[at] = static_cast<float>(value);
-    }
-  }
-  return made;
-}
-
-::testing::AssertionResult is_product(const Matrix& found, const std::vector<Entry>& entries,
-                                      const MatrixView& dense) {
-  const auto wanted = reference::multiply(entries, found.rows(), dense);
-  const std::vector<double> values = reference::values(found);
-  const double unit = found.type() == ElementType::float64 ? 0x1p-53 : 0x1p-24;
-  for (size_t at = 0; at < wanted.size(); ++at) {
-    const reference::Sum& sum = wanted[at];
-    const bool near = std::abs(values[at] - sum.value) <= (sum.terms + 1) * unit * sum.size;
-    const bool same = values[at] == sum.value || (std::isnan(values[at]) && std::isnan(sum.value));
-    if (std::isfinite(sum.value) ? near : same) continue;
-    return ::testing::AssertionFailure()
-           << "row " << at / dense.columns << ", column " << at % dense.columns << " is "
-           << values[at] << ", not " << sum.value;
-  }
-  return ::testing::AssertionSuccess();
-}
-
-class Products : public OnBackEnd {};
 INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(instruction_sets()), name_of);
+INSTANTIATE_TEST_SUITE_P(Gpu, Products, ::testing::Values("cuda"), name_of);
 
 TEST_P(Products, AgreeWithTheReferenceForEveryPatternAndWidth) {
   unsigned seed = 0;
@@ -130,8 +32,8 @@ TEST_P(Products, AgreeWithTheReferenceForEveryPatternAndWidth) {
     for (int variant = 0; variant < 4; ++variant, ++seed) {
       const Sample sample(pattern, seed);
       const bool float64 = variant == 1 || (variant > 1 && seed / 4 % 2 == 0);
-      const SparseMatrix matrix(sample.view(float64),
-                                {.format = variant == 3 ? SparseFormat::csr : SparseFormat::hybrid,
+      const SparseMatrix matrix = prepared(
+          sample.view(float64), {.format = variant == 3 ? SparseFormat::csr : SparseFormat::hybrid,
                                  .reorder = variant != 2});
       const int64_t broad = pattern.columns > 10'000 ? 33 : 32 + (seed * 37 % 120);
       for (const int64_t width : {int64_t{1}, int64_t{2 + (seed % 19)}, broad}) {
@@ -152,7 +54,7 @@ TEST_P(Products, EveryWidthReachesItsLastColumn) {
        {Pattern{"", 20, 120, 90, [](double, double, double draw) { return 120 * draw; }},
         Pattern{"", 40, 200, 16, [](double, double, double draw) { return 200 * draw; }}}) {
     const Sample sample(pattern, 1);
-    const SparseMatrix matrix(sample.view(false));
+    const SparseMatrix matrix = prepared(sample.view(false));
     for (int64_t width = 0; width < 150; ++width) {
       const Matrix dense = operand(sample.columns, width, width % 3 == 0);
       ASSERT_TRUE(is_product(matrix.multiply(dense), sample.entries, dense)) << width;
@@ -163,7 +65,7 @@ TEST_P(Products, EveryWidthReachesItsLastColumn) {
 TEST_P(Products, AnInfinityReachesOnlyTheRowsThatHaveItsColumn) {
   for (const Pattern& pattern : std::span(patterns).first(8)) {
     const Sample sample(pattern, 2);
-    const SparseMatrix matrix(sample.view(false));
+    const SparseMatrix matrix = prepared(sample.view(false));
     for (const int64_t width : {1, 40}) {
       const Matrix dense = operand(sample.columns, width, false);
       for (const int64_t row : {int64_t{0}, sample.columns / 2, sample.columns - 1})
@@ -173,10 +75,11 @@ TEST_P(Products, AnInfinityReachesOnlyTheRowsThatHaveItsColumn) {
   }
 }
 
-TEST(Product, TakesOperandsOfAnyTypeAndStrideUnderAnyLimit) {
+TEST_P(Products, TakesOperandsOfAnyTypeAndStrideUnderAnyLimit) {
   const Sample sample(patterns[1], 3);
   for (const size_t limit : {size_t{0}, size_t{150'000}}) {
-    const SparseMatrix matrix(sample.view(false), {.resources = {.memory_limit = limit}});
+    const SparseMatrix matrix = prepared(
+        sample.view(false), {.resources = {.memory_limit = limit, .gpu_memory_limit = 2 * limit}});
     for (const ElementType type : {ElementType::float32, ElementType::float16, ElementType::int8}) {
       const Matrix stored = random_of(type, 1, (400 * 301) + 1, 1);
       for (const auto& [width, down, across] :
@@ -192,7 +95,7 @@ TEST(Product, TakesOperandsOfAnyTypeAndStrideUnderAnyLimit) {
   }
 }
 
-TEST(Product, IsTheSameFromAnyNumberOfThreadsAtOnce) {
+TEST_P(Products, IsTheSameFromAnyNumberOfThreadsAtOnce) {
   const Sample sample({"", 80'000, 70'000, 3,
                        [](double row, double entry, double draw) {
                          return row < 9000 ? row + entry : 70'000 * draw;
@@ -201,9 +104,9 @@ TEST(Product, IsTheSameFromAnyNumberOfThreadsAtOnce) {
   for (const int64_t width : {1, 32}) {
     const Matrix dense = operand(sample.columns, width, false);
     const Matrix alone =
-        SparseMatrix(sample.view(false), {.resources = {.threads = 1}}).multiply(dense);
+        prepared(sample.view(false), {.resources = {.threads = 1}}).multiply(dense);
     EXPECT_TRUE(is_product(alone, sample.entries, dense));
-    const SparseMatrix shared(sample.view(false));
+    const SparseMatrix shared = prepared(sample.view(false));
     std::vector<std::jthread> threads;
     threads.reserve(3);
     for (int i = 0; i < 3; ++i) {
@@ -241,7 +144,8 @@ TEST(Product, NamesWhatIsWrong) {
               ThrowsMessage<InputError>(HasSubstr("2 x 3 by 2 x 1: the operand needs 3 rows")));
   EXPECT_THROW(static_cast<void>(two_by_three.multiply(two_by_three.transposed().csr())),
                InputError);
-  EXPECT_THROW(SparseMatrix(matrix({{1}}), {.resources = {.device = Device::cuda()}}), DeviceError);
+  EXPECT_THROW(SparseMatrix(matrix({{1}}), {.resources = {.device = Device::cuda(99)}}),
+               DeviceError);
   const Sample sample(patterns[1], 6);
   const SparseMatrix cramped(sample.view(false), {.resources = {.memory_limit = 9000}});
   EXPECT_THAT([&] { cramped.transposed().prepare(1, ElementType::float32); },

@@ -13,6 +13,10 @@ namespace knn {
 std::unique_ptr<Engine> make_cuda_engine(const MatrixView& items, Metric metric);
 std::unique_ptr<Engine> make_cuda_sparse_engine(const RowSet& items, Metric metric);
 }  // namespace knn
+namespace sparse {
+std::unique_ptr<Layout> lay_out_on_gpu(const MatrixView& rows, bool for_vectors, bool reorder,
+                                       Device gpu, Job& job);
+}
 
 namespace {
 
@@ -51,9 +55,16 @@ std::vector<GpuInfo> gpus() {
   return found;
 }
 
-constexpr CudaPlugin plugin{gpus,         cuda::grant_memory,    cuda::allocate,
-                            cuda::copy,   cuda::channel,         cuda::is_pinned,
-                            cuda::gather, knn::make_cuda_engine, knn::make_cuda_sparse_engine};
+constexpr CudaPlugin plugin{gpus,
+                            cuda::grant_memory,
+                            cuda::allocate,
+                            cuda::copy,
+                            cuda::channel,
+                            cuda::is_pinned,
+                            cuda::gather,
+                            knn::make_cuda_engine,
+                            knn::make_cuda_sparse_engine,
+                            sparse::lay_out_on_gpu};
 
 }  // namespace
 }  // namespace ilk

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "core/csr.hpp"
-#include "core/sort.hpp"
+#include "sparse/order.hpp"
 
 namespace ilk::sparse {
 namespace {
@@ -20,64 +20,6 @@ constexpr double widest_band = 300;
 constexpr double entries_in_band = 10;
 /// In sparser slabs, the seven runs of three rows are too short to repay their loops.
 constexpr double density_for_three = 0.25;
-
-/// An estimate of how many columns some rows have entries in.
-class ColumnCounter {
- public:
-  void add(const MatrixView& rows, int64_t row) {
-    for (int64_t at = rows.offsets[row]; at < rows.offsets[row + 1]; ++at)
-      seen_[static_cast<std::uint32_t>(rows.indices[at]) * 0x9e3779b1U >> (32 - bits)] = 1;
-  }
-  [[nodiscard]] double count() const {
-    unsigned set = 0;
-    for (const std::uint8_t seen : seen_) set += seen;
-    // Linear counting, which allows for collisions.
-    const auto size = static_cast<double>(seen_.size());
-    return -size * std::log1p(-static_cast<double>(set) / (size + 1));
-  }
-
- private:
-  static constexpr int bits = 14;
-  std::array<std::uint8_t, 1 << bits> seen_{};
-};
-
-/// The columns that a few samples of neighbouring rows use, for each of their entries.
-double sampled_spread(const Slabs& all) {
-  double columns = 0;
-  double entries = 1;
-  for (int sample = 0; sample < 8; ++sample) {
-    ColumnCounter counter;
-    const int64_t first = all.rows.rows * ((2 * sample) + 1) / 16;
-    int64_t own = 0;
-    for (int64_t place = first; place < std::min(all.rows.rows, first + 64) && own < 8192;
-         ++place) {
-      counter.add(all.rows, all.row_at(place));
-      own += whole_row(all.rows, all.row_at(place)).count;
-    }
-    columns += counter.count();
-    entries += static_cast<double>(own);
-  }
-  return columns / entries;
-}
-
-/// Rows that have the same first column tend to share others. The order by that column is kept if
-/// it brings such rows together, as it does for a mesh or for clusters whose rows were shuffled.
-void order_rows(Slabs& all, Job& job) {
-  const MatrixView& rows = all.rows;
-  if (rows.rows < 4 * most_grouped) return;
-  const double before = sampled_spread(all);
-  if (before < 0.5) return;
-  std::vector<std::uint64_t> keys(rows.rows);
-  for (int64_t row = 0; row < rows.rows; ++row) {
-    const Stretch entries = whole_row(rows, row);
-    keys[row] =
-        (static_cast<std::uint64_t>(entries.count > 0 ? rows.indices[entries.first] : 0) << 32) +
-        row;
-  }
-  sort(std::span(keys), std::less(), job.workers_for(50.0 * static_cast<double>(rows.rows)), job);
-  all.order.assign(keys.begin(), keys.end());
-  if (sampled_spread(all) > 0.6 * before) all.order = std::vector<std::int32_t>();
-}
 
 /// A slab for each thread, or more: the more rows it has, the better the partners they find.
 void cut_slabs(Slabs& all, int threads) {
@@ -241,7 +183,7 @@ class SlabPacker {
 Slabs Slabs::pack(const MatrixView& rows, SparseFormat format, bool reorder, Job& job) {
   Slabs all{.rows = rows};
   const bool hybrid = format == SparseFormat::hybrid;
-  if (hybrid && reorder) order_rows(all, job);
+  if (hybrid && reorder) all.order = order_by_first_column(rows, 0.6, job);
   cut_slabs(all, job.threads());
   if (!hybrid) return all;
   job.share_out(
