@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ilk VERSION 0.3.0 DESCRIPTION "An exact similarity engine" LANGUAGES CXX)
+project(ilk VERSION 0.4.0 DESCRIPTION "An exact similarity engine" LANGUAGES CXX)
 
 set(ILK_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO where nvcc is found")
 option(ILK_PYTHON "Build the Python binding" OFF)

@@ -32,6 +32,7 @@ _FEW = ["dlmc/rn50_mag_0.8_b2g3", "dlmc/tf_mag_0.9_ffn1", "suitesparse/bayer10",
 SECTIONS = {
     "spmv": Section(1, sparse_data.MATRICES),
     "spmm": Section(128, sparse_data.MATRICES),
+    "shuffled": Section(128, ["generated/shuffled_band"]),
     "width-4": Section(4, [*_FEW, "generated/power_law"]),
     "width-24": Section(24, _FEW),
     "width-512": Section(512, _FEW),
@@ -117,7 +118,7 @@ class Case:
 
     def measure(self, skipped: Counter[str]) -> Outcome:
         """Counts in `skipped` the settings of cuSPARSE that failed."""
-        prepare = partial(race, rounds=3 if self._small else 1, turn_seconds=0, pause=0)
+        prepare = partial(race, turn_seconds=0, pause=0)
         with cusparse.silenced():
             finalists = self._heat(skipped)
         made = prepare({"ilk": finished(self._prepare_ilk)})
