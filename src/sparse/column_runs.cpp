@@ -1,19 +1,24 @@
 // Cuts a product into runs of columns, so that copies of them fit the memory limit.
 #include <algorithm>
 
+#include "core/budget.hpp"
 #include "sparse/kernels.hpp"
 
 namespace ilk::sparse {
 
 void for_column_runs(const MatrixView& dense, ElementType type, const Product& product,
-                     Device device, const Claim& claim, Job& job,
+                     const ColumnCost& cost, Job& job,
                      const std::function<void(const MatrixView&, const Product&)>& multiply) {
-  constexpr int64_t least = 4;  // runs start as aligned as the operand does
-  const int64_t granted = grant_units(device, claim, job);
-  if (granted >= dense.columns && dense.columns >= least) return multiply(dense, product);
-  if (claim.each > 0)
-    require_memory(device, std::min(dense.columns, least) * claim.each, "the product", job);
-  const int64_t runs = ceil_div(dense.columns, std::max(granted / least, int64_t{1}) * least);
+  // Runs start as aligned as the operand does, and a GPU pads its copies of them.
+  const int64_t least = dense.columns > 1 ? 4 : 1;
+  const Claim claim{.wanted = round_up(std::min(dense.columns, cost.most_columns), least),
+                    .each = cost.bytes,
+                    .share = 0.75,
+                    .reserve = 0};
+  const int64_t granted = grant_units(cost.device, claim, job) / least * least;
+  if (granted <= least && cost.bytes > 0)
+    require_memory(cost.device, least * cost.bytes, "the product", job);
+  const int64_t runs = ceil_div(dense.columns, std::max(granted, least));
   const int64_t width = round_up(ceil_div(dense.columns, runs), least);
   job.value_units(1 / static_cast<double>(runs));
   for (int64_t first = 0; first < dense.columns; first += width) {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/budget.hpp"
+#include "core/job.hpp"
 #include "ilk/sparse.hpp"
 
 namespace ilk::sparse {
@@ -30,10 +30,16 @@ class Layout {
   [[nodiscard]] virtual size_t bytes() const = 0;
 };
 
-/// Calls `multiply(operand, product)` for runs of the columns, which are as wide as `claim` allows
-/// on `device`. `type` is the product's.
+/// What each column of a product takes besides the operand and the result.
+struct ColumnCost {
+  Device device;
+  size_t bytes;
+  int64_t most_columns = INT64_MAX;  ///< at a time
+};
+
+/// Calls `multiply(operand, product)` for runs of the columns that fit. `type` is the product's.
 void for_column_runs(const MatrixView& dense, ElementType type, const Product& product,
-                     Device device, const Claim& claim, Job& job,
+                     const ColumnCost& cost, Job& job,
                      const std::function<void(const MatrixView&, const Product&)>& multiply);
 
 std::unique_ptr<Layout> lay_out_for_vectors(const MatrixView& rows, SparseFormat format, Job& job);

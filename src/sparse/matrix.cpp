@@ -53,11 +53,11 @@ Device runner_for(Device request, Device operand) {
 void multiply_on_cpu(const sparse::Layout& layout, const MatrixView& dense, ElementType type,
                      void* product, Job& job) {
   const sparse::Product whole{.data = product, .stride = dense.columns};
-  if (dense.type == type && (dense.columns == 1 ? dense.row_stride : dense.column_stride) == 1)
+  if (!dense.device.is_cuda() && dense.type == type &&
+      (dense.columns == 1 ? dense.row_stride : dense.column_stride) == 1)
     return layout.multiply(dense, whole, job);
-  const Claim claim{
-      .wanted = dense.columns, .each = dense.rows * size_of(type), .share = 0.75, .reserve = 0};
-  sparse::for_column_runs(dense, type, whole, Device::cpu(), claim, job,
+  sparse::for_column_runs(dense, type, whole,
+                          {.device = Device::cpu(), .bytes = dense.rows * size_of(type)}, job,
                           [&](const MatrixView& some, const sparse::Product& part) {
                             layout.multiply(copy_as(type, some, job), part, job);
                           });
@@ -120,6 +120,17 @@ class SparseMatrix::State {
     });
   }
 
+  /// Packs for that GPU if there is room. A refusal stands, so that the products keep their bits.
+  bool fits(bool transposed, ElementType type, int64_t dense_columns, Device gpu, Job& job) {
+    std::atomic<bool>& refused = side(transposed, type).refused[dense_columns == 1];
+    try {
+      if (!refused) layout(transposed, type, dense_columns, gpu, job);
+    } catch (const MemoryError&) {
+      refused = true;
+    }
+    return !refused;
+  }
+
   [[nodiscard]] size_t bytes() const {
     const auto exactly = [](const MatrixView& of) {
       return csr_bytes(of.rows, of.entries(), of.type);
@@ -147,6 +158,7 @@ class SparseMatrix::State {
     Once<Matrix> rows;
     Once<sparse::Layout> layouts[2][2];          ///< by whether for vectors, and whether packed
     Once<sparse::Layout> on_gpus[most_gpus][2];  ///< by GPU, and whether for vectors
+    std::atomic<bool> refused[2]{};
   };
 
   static size_t packed_bytes(std::span<const Once<sparse::Layout>[2]> pairs) {
@@ -187,9 +199,17 @@ Matrix SparseMatrix::multiply(const MatrixView& dense) const {
   Matrix product(place.is_cuda() ? allocate(place, bytes, Job(state_->options.resources))
                                  : allocate_result(bytes),
                  rows(), dense.columns, place, type);
-  multiply(dense, product.data());
-  // The matrix may be freed at any time, and no queued work may use it then.
-  if (place.is_cuda()) wait_for(place, Job(state_->options.resources));
+  // No queued work may use the product when it is freed.
+  const auto wait = [&] {
+    if (place.is_cuda()) wait_for(place, Job(state_->options.resources));
+  };
+  try {
+    multiply(dense, product.data());
+  } catch (...) {
+    wait();
+    throw;
+  }
+  wait();
   return product;
 }
 
@@ -203,26 +223,19 @@ void SparseMatrix::multiply(const MatrixView& dense, void* product,
   if (product == nullptr || reinterpret_cast<std::uintptr_t>(product) % size_of(type) != 0) {
     throw InputError("the place for the product is a null pointer, or not aligned");
   }
-  const sparse::Layout* layout = nullptr;
-  try {
-    layout = &state_->layout(transposed_, type, dense.columns, runner, job);
-  } catch (const MemoryError&) {
-    if (!runner.is_cuda() || job.resources().device.is_cuda()) throw;
+  if (runner.is_cuda() && !job.resources().device.is_cuda() &&
+      !state_->fits(transposed_, type, dense.columns, runner, job))
     runner = Device::cpu();
-    layout = &state_->layout(transposed_, type, dense.columns, runner, job);
-  }
+  const sparse::Layout& layout = state_->layout(transposed_, type, dense.columns, runner, job);
   job.begin("multiplying", 1);
-  if (runner.is_cuda()) return layout->multiply(dense, {product, dense.columns}, job);
-  if (!dense.device.is_cuda()) return multiply_on_cpu(*layout, dense, type, product, job);
+  if (runner.is_cuda()) return layout.multiply(dense, {product, dense.columns}, job);
+  if (!dense.device.is_cuda()) return multiply_on_cpu(layout, dense, type, product, job);
 
   MatrixView far = dense;
   far.device = usable_device(dense.device);
-  const size_t bytes = matrix_bytes(rows(), dense.columns, type);
-  require_memory(runner, bytes_of(far) + bytes, "the product", job);
-  const Hold hold(job, runner, bytes_of(far) + bytes);
-  const std::shared_ptr<void> made = allocate_host(bytes);
-  multiply_on_cpu(*layout, copy_to(runner, far, job), type, made.get(), job);
-  copy_bytes(product, far.device, made.get(), runner, bytes, job);
+  const Matrix made(rows(), dense.columns, type);
+  multiply_on_cpu(layout, far, type, made.data(), job);
+  copy_bytes(product, far.device, made.data(), runner, bytes_of(made), job);
 }
 
 void SparseMatrix::prepare(int64_t dense_columns, ElementType dense_type,

@@ -17,35 +17,37 @@ int64_t QuadPacker::quads_of(unsigned place) const {
 }
 
 QuadPacker::QuadPacker(const MatrixView& rows, std::span<const std::int32_t> order, int blocks,
-                       Places& places)
+                       Places& places, Job& job)
     : rows_(rows) {
   constexpr int64_t piece = int64_t{4} * most_row_quads;
   order_.reserve(rows.rows + (rows.entries() / piece));
-  for (unsigned i = 0; i < rows.rows; ++i) {
-    const unsigned row = order.empty() ? i : order[i];
-    const auto [first, end] = entries_of(row);
-    if (end - first <= piece) order_.push_back(row);
-    for (int64_t at = first; end - first > piece && at < end; at += piece) {
-      order_.push_back(places.next_piece_of(row));
-      pieces_.push_back({.first = at, .end = std::min(at + piece, end)});
-    }
-  }
   int64_t quads = 0;
   int64_t longest = 0;
-  for (const unsigned place : order_) {
+  const auto append = [&](unsigned place) {
+    order_.push_back(place);
     quads += quads_of(place);
     longest = std::max(longest, quads_of(place));
+  };
+  for (unsigned i = 0; i < rows.rows; ++i) {
+    if (i % 65'536 == 0) job.advance();
+    const unsigned row = order.empty() ? i : order[i];
+    const auto [first, end] = entries_of(row);
+    if (end - first <= piece) append(row);
+    for (int64_t at = first; end - first > piece && at < end; at += piece) {
+      pieces_.push_back({.first = at, .end = std::min(at + piece, end)});
+      append(places.next_piece_of(row));
+    }
   }
   constexpr int64_t most_bin_quads = 640;
   int64_t count = round_up(std::max<int64_t>(ceil_div(quads, most_bin_quads), 1), blocks);
   // Over many waves of blocks, uneven bins even out.
   const int64_t choices = count <= int64_t{4} * blocks ? 64 : 1;
   while (count > 1 && count <= blocks && 4 * quads < 3 * longest * count) count /= 2;
-  fill_bins(count, quads, choices);
+  fill_bins(count, quads, choices, job);
 }
 
 /// Rows keep their order, but a bin is topped up from the best fitting of the next `choices`.
-void QuadPacker::fill_bins(int64_t count, int64_t quads, int64_t choices) {
+void QuadPacker::fill_bins(int64_t count, int64_t quads, int64_t choices, Job& job) {
   const int64_t usual = quads / std::max<int64_t>(std::ssize(order_), 1);
   const int64_t tolerance = 1 + (quads / count / 64);
   starts_.reserve(order_.size() + 1);
@@ -53,7 +55,7 @@ void QuadPacker::fill_bins(int64_t count, int64_t quads, int64_t choices) {
   int64_t most_over = 0;
   int64_t most_under = 0;
   auto next = order_.begin();
-  for (int64_t bin = 1; bin <= count; ++bin) {
+  for (int64_t bin = 1; bin <= count; ++bin, job.advance()) {
     const int64_t edge = (quads / count * bin) + (quads % count * bin / count);
     for (; next != order_.end(); ++next) {
       const int64_t gap = edge - starts_.back();

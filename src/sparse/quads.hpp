@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "core/job.hpp"
 #include "ilk/matrix.hpp"
 #include "sparse/places.hpp"
 
@@ -25,7 +26,7 @@ class QuadPacker {
  public:
   /// Borrows tidy rows, and takes them in `order` unless that is empty. `blocks` run at once.
   QuadPacker(const MatrixView& rows, std::span<const std::int32_t> order, int blocks,
-             Places& places);
+             Places& places, Job& job);
 
   [[nodiscard]] int64_t quads() const { return starts_.back(); }
   /// The first quad of each bin, and the end of the last. A bin holds whole rows or pieces.
@@ -44,7 +45,7 @@ class QuadPacker {
 
   [[nodiscard]] Entries entries_of(unsigned place) const;
   [[nodiscard]] int64_t quads_of(unsigned place) const;
-  void fill_bins(int64_t count, int64_t quads, int64_t choices);
+  void fill_bins(int64_t count, int64_t quads, int64_t choices, Job& job);
 
   MatrixView rows_;
   std::vector<Entries> pieces_;

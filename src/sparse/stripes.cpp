@@ -32,9 +32,9 @@ struct Entry {
 /// Deals entries to phases in their order, but makes those wait whose sum is taken. They are sorted
 /// by their columns, apart from the lowest `loose_bits`.
 template <class T>
-bool deal(std::span<const Entry<T>> entries, int loose_bits, int sums,
+bool deal(std::span<const Entry<T>> entries, int loose_bits, int sums, int64_t sum_entries,
           std::vector<Phases<T>>& all) {
-  const int64_t most_phases = 8 + (std::ssize(entries) / stripe_threads * 3 / 2);
+  const int64_t most_phases = 8 + sum_entries + (std::ssize(entries) / stripe_threads * 3 / 2);
   all.reserve((most_phases / 4) + 1);
   std::vector<int> last_phase(sums, -1);
   std::vector<Entry<T>> waiting;
@@ -98,16 +98,16 @@ bool StripePacker::suits(const MatrixView& rows, int blocks, int most_sums) {
 }
 
 StripePacker::StripePacker(const MatrixView& rows, int blocks, int most_sums, Places& places)
-    : rows_(rows) {
-  const int64_t entries = stripe_entries(rows, blocks, most_sums);
-  sum_entries_ = std::max<int64_t>(ceil_div(entries, spread), 4);
+    : rows_(rows),
+      entries_(stripe_entries(rows, blocks, most_sums)),
+      sum_entries_(std::max<int64_t>(ceil_div(entries_, spread), 4)) {
   int64_t at = rows.offsets[0];
   for (int64_t row = 0; row < rows.rows;) {
     Stripe stripe{};
     stripe.first_entry = at;
     stripe.first_row = static_cast<int>(row);
     stripe.sums = 1;
-    for (const int64_t limit = at + entries; row < rows.rows;) {
+    for (const int64_t limit = at + entries_; row < rows.rows;) {
       const int64_t end = std::min(rows.offsets[row + 1], limit);
       const int64_t sums = stripe.sums + 1 + extra_sums(end - at);
       if (sums > most_sums || (at == limit && rows.offsets[row + 1] > at)) break;
@@ -155,7 +155,7 @@ std::optional<PackedStripe<T>> StripePacker::pack(const Stripe& stripe) const {
                                                  static_cast<const T*>(rows_.data)[at]};
     }
   }
-  if (!deal<T>({entries.data(), static_cast<size_t>(count)}, loose_bits, stripe.sums,
+  if (!deal<T>({entries.data(), static_cast<size_t>(count)}, loose_bits, stripe.sums, sum_entries_,
                packed.phases))
     return {};
   return packed;

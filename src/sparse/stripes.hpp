@@ -55,6 +55,8 @@ class StripePacker {
   [[nodiscard]] static bool suits(const MatrixView& rows, int blocks, int most_sums);
 
   [[nodiscard]] const std::vector<Stripe>& stripes() const { return stripes_; }
+  /// What one call of `pack` may take.
+  [[nodiscard]] size_t packing_bytes() const { return 5 * (size_of(rows_.type) + 4) * entries_; }
   /// Unset if it would be mostly padding. Many threads may call this at once.
   template <class T>
   std::optional<PackedStripe<T>> pack(const Stripe& stripe) const;
@@ -65,6 +67,7 @@ class StripePacker {
   }
 
   MatrixView rows_;
+  int64_t entries_;      ///< the most that a stripe takes
   int64_t sum_entries_;  ///< the most that one sum takes
   std::vector<Stripe> stripes_;
 };

@@ -59,7 +59,7 @@ Unpacked through_segments(const MatrixView& rows, Places& places, Job& job) {
 }
 
 Unpacked through_quads(const MatrixView& rows, Places& places, Job& job) {
-  const QuadPacker packer(rows, order_by_first_column(rows, 0.8, job), 12, places);
+  const QuadPacker packer(rows, order_by_first_column(rows, 0.8, job), 12, places, job);
   std::vector<Bundle<float>> bundles(ceil_div(packer.quads(), 4));
   for (int64_t first = 0; first < std::ssize(bundles); first += 5)
     packer.write(&bundles[first], first, std::min<int64_t>(5, std::ssize(bundles) - first));
@@ -157,6 +157,15 @@ TEST(GpuFormats, HoldEachEntryAndWriteEachPlaceOnce) {
                           }},
                          through));
   }
+}
+
+TEST(GpuFormats, ALightStripeHasPhasesForItsLongestSum) {
+  // The last stripe has 30 entries in all, which go to one sum.
+  EXPECT_TRUE(survives({"light", 13'000, 100'000, 750,
+                        [](double row, double entry, double draw) {
+                          return row < 999 || (row > 12'998 && entry < 30) ? 100'000 * draw : -1;
+                        }},
+                       through_stripes));
 }
 
 TEST(GpuFormats, NoColumnIsMistakenForPadding) {

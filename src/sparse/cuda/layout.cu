@@ -170,14 +170,14 @@ void GpuLayout::multiply(const MatrixView& dense, const Product& product, Job& j
   const size_t each =
       size_of(type_) * (places_.pieces() + copied + (here ? 0 : dense.rows + rows_));
   // The pool keeps this much between products, and a grid has room for this many columns.
-  const auto ample = std::clamp<int64_t>((size_t{768} << 20) / (here ? each + 1 : 1), 32, 1 << 19);
+  const auto ample = std::clamp<int64_t>((size_t{768} << 20) / (here ? each + 1 : 1), 1, 1 << 19);
   const Hold hold(job, device_, bytes_);
-  for_column_runs(dense, type_, product, device_, {std::min(dense.columns, ample), each, 0.75, 0},
-                  job, [&](const MatrixView& some, const Product& part) {
-                    if (here) return queue(some, part, dense.columns, job);
-                    fetch(some, part, dense.columns, job);
-                    job.advance(1);
-                  });
+  const auto run = [&](const MatrixView& some, const Product& part) {
+    if (here) return queue(some, part, dense.columns, job);
+    fetch(some, part, dense.columns, job);
+    job.advance(1);
+  };
+  for_column_runs(dense, type_, product, {device_, each, ample}, job, run);
 }
 
 std::unique_ptr<Layout> lay_out_on_gpu(const MatrixView& rows, bool for_vectors, bool reorder,

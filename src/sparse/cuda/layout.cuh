@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "core/budget.hpp"
 #include "core/cuda/runtime.cuh"
 #include "core/transfer.hpp"
 #include "sparse/kernels.hpp"

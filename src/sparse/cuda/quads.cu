@@ -159,7 +159,7 @@ class Quads final : public GpuLayout {
                    "packing the matrix", job);
     const QuadPacker packer(
         rows, reorder ? order_by_first_column(rows, 0.8, job) : std::vector<std::int32_t>(),
-        blocks_, places_);
+        blocks_, places_, job);
     count_ = std::ssize(packer.bins()) - 1;
     bin_quads_ = std::max<int64_t>(ceil_div(packer.quads(), count_), 1);
     columns_ = rows.columns;

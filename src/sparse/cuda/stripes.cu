@@ -115,15 +115,19 @@ class Stripes final : public GpuLayout {
 
   /// Fails if a stripe would be mostly padding.
   bool pack(const MatrixView& rows, int blocks, int most_sums, Job& job) {
-    require_memory(device_, rows.entries() * (sizeof(T) + 4), "the sparse matrix", job);
+    // Padding adds a few phases to each stripe.
+    require_memory(device_,
+                   (rows.entries() * (sizeof(T) + 4) * 17 / 16) + bytes_of<Phases<T>>(2 * blocks),
+                   "the sparse matrix", job);
     const StripePacker packer(rows, blocks, most_sums, places_);
     const std::vector<Stripe>& stripes = packer.stripes();
     count_ = std::ssize(stripes);
     sums_ = std::ranges::max(stripes, {}, &Stripe::sums).sums;
     std::vector<Task<T>> tasks(count_);
-    const size_t each = 5 * (sizeof(T) + 4) * (stripes[0].end_entry - stripes[0].first_entry);
-    const auto workers =
-        static_cast<int>(grant_units(Device::cpu(), {job.threads(), each, 0.75, 0}, job));
+    const size_t each = packer.packing_bytes() + channel_bytes;
+    require_memory(Device::cpu(), each, "packing the matrix", job);
+    const auto workers = static_cast<int>(
+        grant_units(Device::cpu(), {std::min(job.threads(), 16), each, 0.75, 0}, job));
     std::atomic<bool> failed = false;
     std::mutex mutex;
     job.for_each(count_, workers, [&](int64_t i, int /*worker*/) {
@@ -131,14 +135,11 @@ class Stripes final : public GpuLayout {
       if (!packed) return failed.store(true);
       const auto phases = std::as_bytes(std::span(packed->phases));
       const auto split = std::as_bytes(std::span(packed->split_rows));
-      const size_t bytes = phases.size() + split.size();
       std::unique_lock lock(mutex);
-      auto* to = static_cast<std::byte*>(reserve(bytes, job));
+      auto* to = static_cast<std::byte*>(reserve(phases.size() + split.size(), job));
       lock.unlock();
-      const std::shared_ptr<Channel> channel = cuda_plugin().channel(device_.index, bytes);
-      std::ranges::copy(split,
-                        std::ranges::copy(phases, static_cast<std::byte*>(channel->pinned())).out);
-      channel->copy(to, channel->pinned(), bytes);
+      send(to, phases);
+      send(to + phases.size(), split);
       tasks[i] = {stripes[i], reinterpret_cast<const Phases<T>*>(to),
                   reinterpret_cast<const SplitRow*>(to + phases.size()),
                   static_cast<int>(packed->phases.size()),
@@ -151,6 +152,14 @@ class Stripes final : public GpuLayout {
   }
 
  private:
+  void send(std::byte* to, std::span<const std::byte> bytes) const {
+    for (size_t at = 0; at < bytes.size(); at += channel_bytes) {
+      const size_t count = std::min(channel_bytes, bytes.size() - at);
+      const std::shared_ptr<Channel> channel = cuda_plugin().channel(device_.index, count);
+      channel->copy(to + at, std::memcpy(channel->pinned(), &bytes[at], count), count);
+    }
+  }
+
   void launch(cuda::Workspace& work, const Operands& with, int64_t) const override {
     work.launch_early(multiply_stripes<T>, count_, stripe_threads, bytes_of<T>(sums_), tasks_,
                       with);
