@@ -7,6 +7,7 @@
 #include "core/budget.hpp"
 #include "core/pages.hpp"
 #include "core/plugin.hpp"
+#include "core/scratch.hpp"
 #include "search/checks.hpp"
 #include "search/score.hpp"
 
@@ -173,12 +174,12 @@ class Batches {
     }
     const int64_t places = queries * columns;
     const Hold hold(job_, Device::cpu(), 16 * places);
-    const Buffer<double> scores(places, job_.memory_limit());
-    const Buffer<int64_t> ids(places, job_.memory_limit());
-    fill({.scores = scores.data(), .ids = ids.data()});
+    const auto scores = make_scratch<double>(places, job_);
+    const auto ids = make_scratch<int64_t>(places, job_);
+    fill({.scores = scores.get(), .ids = ids.get()});
     hand_on(asked, {.k = columns,
-                    .scores = std::span(scores.data(), places),
-                    .ids = std::span(ids.data(), places)});
+                    .scores = std::span(scores.get(), places),
+                    .ids = std::span(ids.get(), places)});
   }
 
   // Nobody knows in advance how many results there are, so a step that finds too many is redone
@@ -213,8 +214,8 @@ class Batches {
 
   void hand_on_range(const Asked& asked, const RangeCollector& range) {
     std::vector<int64_t> offsets{0};
-    const Buffer<double> scores(range.results(), job_.memory_limit());
-    const Buffer<int64_t> ids(range.results(), job_.memory_limit());
+    const auto scores = make_scratch<double>(range.results(), job_);
+    const auto ids = make_scratch<int64_t>(range.results(), job_);
     for (int64_t q = 0, at = 0; q < asked.queries.rows; ++q) {
       for (const Scored& pair : range.found(q)) {
         scores[at] = score_of(items_.metric(), pair.key);
@@ -224,8 +225,8 @@ class Batches {
     }
     hand_on(asked, {.k = -1,
                     .offsets = offsets,
-                    .scores = std::span(scores.data(), range.results()),
-                    .ids = std::span(ids.data(), range.results())});
+                    .scores = std::span(scores.get(), range.results()),
+                    .ids = std::span(ids.get(), range.results())});
   }
 
   Catalogue& items_;
