@@ -25,6 +25,8 @@ struct Settings {
 /// Runs Python code from any thread that does not hold the GIL.
 template <class Work>
 void with_gil(const Work& work) {
+  // Late in the exit there is no interpreter left to end this thread, and asking would crash.
+  if (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) wait_for_exit();
   PyGILState_STATE state{};
   try {
     state = PyGILState_Ensure();

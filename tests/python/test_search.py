@@ -128,6 +128,21 @@ time.sleep(0.1)
     assert (run.returncode, run.stderr) == (0, "")
 
 
+def test_a_daemon_thread_may_report_progress_after_python_has_ended():
+    program = """
+import ctypes, threading, numpy as np, ilk
+libc = ctypes.CDLL(None)  # keeps the process alive for a while after the interpreter
+libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(400_000), None)
+rows = np.random.default_rng(0).standard_normal((200_000, 32), np.float32)
+reported = threading.Event()
+arguments = {"device": "cpu", "threads": 1, "progress": lambda *report: reported.set()}
+threading.Thread(target=lambda: ilk.search(rows, rows, **arguments), daemon=True).start()
+reported.wait()
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 def test_importing_ilk_imports_none_of_its_extras():
     program = "import sys, ilk; ilk.search([[1]], [[1]], exclude=[[1]]); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
