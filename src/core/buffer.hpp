@@ -25,10 +25,6 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(int64_t count) : storage_(allocate_host(bytes_of<T>(count))) {}
-  /// For a buffer that every search needs anew. What malloc keeps is nothing beside an ample limit.
-  Buffer(int64_t count, size_t memory_limit)
-      : storage_((memory_limit >= size_t{2} << 30 ? allocate_result
-                                                  : allocate_host)(bytes_of<T>(count))) {}
 
   [[nodiscard]] T* data() const { return static_cast<T*>(storage_.get()); }
   T& operator[](int64_t index) const { return data()[index]; }

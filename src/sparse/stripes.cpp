@@ -3,10 +3,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <numeric>
 #include <utility>
-
-#include "core/buffer.hpp"
 
 namespace ilk::sparse {
 namespace {
@@ -136,7 +135,7 @@ std::optional<PackedStripe<T>> StripePacker::pack(const Stripe& stripe) const {
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
 
   PackedStripe<T> packed;
-  const Buffer<Entry<T>> entries(count, SIZE_MAX);
+  const auto entries = std::make_unique_for_overwrite<Entry<T>[]>(count);
   for (int row = 0, next_sum = stripe.rows; row < stripe.rows; ++row) {
     const int64_t first = std::max(rows_.offsets[stripe.first_row + row], stripe.first_entry);
     const int64_t end = std::min(rows_.offsets[stripe.first_row + row + 1], stripe.end_entry);
@@ -155,7 +154,7 @@ std::optional<PackedStripe<T>> StripePacker::pack(const Stripe& stripe) const {
                                                  static_cast<const T*>(rows_.data)[at]};
     }
   }
-  if (!deal<T>({entries.data(), static_cast<size_t>(count)}, loose_bits, stripe.sums, sum_entries_,
+  if (!deal<T>({entries.get(), static_cast<size_t>(count)}, loose_bits, stripe.sums, sum_entries_,
                packed.phases))
     return {};
   return packed;
