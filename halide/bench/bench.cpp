@@ -120,6 +120,9 @@ std::vector<Result> measure(const Matrix& matrix, int columns, const Resources& 
     Result& result = results.emplace_back(Result{.contender = &contender});
     result.packing =
         seconds_for([&] { result.weights = weights_for(contender, matrix, resources); });
+    // Compressed rows are the same for all, and where a copy lies is worth a few percent.
+    if (contender.format != "dense" && !result.weights.has_panels())
+      result.weights = results[0].weights;
     problem.check(result);
   }
   for (int round = 0; round < rounds; ++round) {

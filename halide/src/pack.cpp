@@ -1,7 +1,6 @@
 // Chooses between panels and compressed rows, and lays either out as Halide buffers.
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <vector>
 
 #include "core/csr.hpp"
@@ -15,10 +14,6 @@ namespace {
 using std::int32_t;
 
 constexpr int max_window = 1 << 16;
-/// Most of such a band of the dense operand, 256 bytes wide, stays in the first-level cache.
-constexpr int64_t band_columns = 256;
-/// Bands cut runs short, so they are kept for rows with at least so many entries in each.
-constexpr int64_t entries_for_a_band = 32;
 
 /// What panels cost besides a load from the dense operand for each column, counted in such loads
 /// and fitted to the benchmark. Most of a run's cost is the branch that is mispredicted at its end.
@@ -27,9 +22,15 @@ struct Costs {
   double empty_run;
   double row;    ///< to put it back in its place
   double entry;  ///< in compressed rows, against which they compete
+  int64_t many_columns;
 };
-constexpr Costs costs_in_place{.run = 4, .empty_run = 0.25, .row = 0, .entry = 0.9};
-constexpr Costs costs_reordered{.run = 3, .empty_run = 0.25, .row = 4, .entry = 1.07};
+constexpr Costs costs_in_place{
+    .run = 4, .empty_run = 0.25, .row = 0, .entry = 0.9, .many_columns = 1024};
+constexpr Costs costs_reordered{
+    .run = 2, .empty_run = 0.25, .row = 8, .entry = 1.38, .many_columns = 8192};
+/// With many columns the dense operand leaves the L2 cache, and compressed rows read it in a better
+/// order.
+constexpr double entry_of_many = 0.74;
 
 /// The numbers of the `Field`s that depend on how a matrix is packed, and the sizes of its buffers.
 struct Sizes {
@@ -87,82 +88,40 @@ Packed<T> lay_out_rows(const MatrixView& rows, int code) {
   return packed;
 }
 
-/// Each row's place in its window. Rows past the matrix's end keep theirs, which is empty.
-int32_t* write_places(const std::vector<Panels>& windows, int window, int32_t* places) {
-  for (const Panels& panels : windows) {
-    std::iota(places, places + window, 0);
-    for (int32_t place = 0; place < panels.panels * panels.height; ++place) {
-      if (panels.rows[place] >= 0) places[panels.rows[place]] = place;
-    }
-    places += window;
-  }
-  return places;
-}
-
 template <class T>
-Packed<T> lay_out_panels(const MatrixView& rows, const std::vector<Panels>& windows,
-                         const Layout& layout, int code) {
-  const int patterns = windows[0].patterns();
-  const int64_t band_panels = layout.window > 0 ? layout.window / layout.height : windows[0].panels;
-  Sizes sizes{.bands = windows[0].bands};
-  const int64_t window_words =
-      layout.window + (sizes.bands * band_panels * cell_words(layout.height));
-  sizes.table_words = (std::ssize(windows) * window_words) + 1;
-  for (const Panels& panels : windows) {
-    sizes.columns += std::ssize(panels.columns);
-    for (size_t run = 1; run < panels.run_starts.size(); ++run) {
-      sizes.longest_run =
-          std::max<int64_t>(sizes.longest_run, panels.run_starts[run] - panels.run_starts[run - 1]);
-    }
-  }
+Packed<T> lay_out_panels(const MatrixView& rows, const Panels& panels, int height, int code) {
+  const Sizes sizes{.columns = std::ssize(panels.columns),
+                    .table_words = std::ssize(panels.places) + (2 * std::ssize(panels.lengths)) + 2,
+                    .longest_run = std::ranges::max(panels.lengths),
+                    .bands = panels.bands};
   Packed<T> packed = allocate<T>(rows, sizes, code);
-  int32_t* table = packed.structure.data() + sizes.columns + empty_cell_words;
-  if (layout.window > 0) table = write_places(windows, layout.window, table);
+  int32_t* table =
+      std::ranges::copy(panels.columns, packed.structure.data()).out + empty_cell_words;
+  table = std::ranges::copy(panels.places, table).out;
+  copy_values(panels.values, 0, rows.entries(), packed.values.data());
   int32_t column = 0;
   int32_t value = 0;
-  for (const Panels& panels : windows) {
-    std::copy_n(panels.columns.data(), panels.columns.size(), packed.structure.data() + column);
-    copy_values(panels.values, 0, panels.values.columns(), packed.values.data() + value);
-    const auto* run = panels.run_starts.data();
-    for (int64_t cell = 0; cell < sizes.bands * band_panels; ++cell) {
-      for (int pattern = 1; pattern <= patterns; ++pattern) {
-        *table++ = column;
-        *table++ = value;
-        if (cell % band_panels >= panels.panels) continue;  // the last window may be short
-        const auto length = static_cast<int32_t>(run[1] - run[0]);
-        column += length;
-        value += length * std::popcount(static_cast<unsigned>(pattern));
-        ++run;
-      }
-    }
+  unsigned pattern = 1;
+  for (const int32_t length : panels.lengths) {
+    pattern = pattern > 1 ? pattern - 1 : patterns(height);
+    *table++ = column;
+    *table++ = value;
+    column += length;
+    value += length * std::popcount(pattern);
   }
-  *table = column;
+  table[0] = column;
+  table[1] = value;
   return packed;
 }
 
-std::vector<Panels> pack_windows(const MatrixView& rows, const Layout& layout, Job& job) {
-  PanelShape shape{.height = layout.height, .reorder = layout.window > 0};
-  if (shape.reorder &&
-      rows.entries() / rows.rows * band_columns >= entries_for_a_band * rows.columns)
-    shape.band_columns = band_columns;
-  const int64_t window = shape.reorder ? layout.window : rows.rows;
-  std::vector<Panels> windows;
-  for (int64_t first = 0; first < rows.rows; first += window) {
-    windows.push_back(
-        pack_panels(rows.slice(first, std::min(window, rows.rows - first)), shape, job));
-  }
-  return windows;
-}
-
-bool panels_pay(const MatrixView& rows, const std::vector<Panels>& windows, const Layout& layout) {
+bool panels_pay(const MatrixView& rows, const Panels& panels, const Layout& layout) {
   const Costs& costs = layout.window > 0 ? costs_reordered : costs_in_place;
-  double cost = costs.row * static_cast<double>(rows.rows);
-  for (const Panels& panels : windows) {
-    cost += static_cast<double>(panels.columns.size());
-    for (size_t run = 1; run < panels.run_starts.size(); ++run)
-      cost += panels.run_starts[run] > panels.run_starts[run - 1] ? costs.run : costs.empty_run;
-  }
-  return cost < costs.entry * static_cast<double>(rows.entries());
+  const auto loads = static_cast<double>(panels.columns.size());
+  const auto entries = static_cast<double>(rows.entries());
+  double cost = loads + (costs.row * static_cast<double>(rows.rows));
+  for (const int32_t length : panels.lengths) cost += length > 0 ? costs.run : costs.empty_run;
+  const double entry = rows.columns > costs.many_columns ? entry_of_many : costs.entry;
+  return loads < 0.9 * entries && cost < entry * entries;
 }
 
 template <class T>
@@ -179,9 +138,9 @@ Packed<T> pack_either_way(const MatrixView& matrix, const Layout& asked, bool tr
       matrix.is_sparse() ? tidy_csr(matrix, "the sparse operand", job) : to_csr(matrix, job);
   if (transposed) rows = transpose_csr(rows, job);
   if (layout.format == SparseFormat::hybrid && rows.view().entries() > 0) {
-    const std::vector<Panels> windows = pack_windows(rows, layout, job);
-    if (panels_pay(rows, windows, layout))
-      return lay_out_panels<T>(rows, windows, layout, layout_code(layout, transposed));
+    const Panels panels = pack_panels(rows, layout, job);
+    if (panels_pay(rows, panels, layout))
+      return lay_out_panels<T>(rows, panels, layout.height, layout_code(layout, transposed));
   }
   return lay_out_rows<T>(rows, layout_code(rows_layout, transposed));
 }

@@ -43,7 +43,7 @@ struct Run {
   Expr needed;  ///< the same for all rows, so that Halide tests it outside the loop
   Expr has_row;
   Expr first_column;
-  Expr end_column;
+  Expr length;
   Expr first_value;
   Expr value_step;
 };
@@ -52,7 +52,10 @@ Run compressed_row(const Storage& storage, const Expr& row) {
   const Expr needed = storage.layout.height > 1 ? !storage.has_panels() : const_true();
   const Expr at =
       cell_or_empty(storage, needed && row >= 0 && row < storage.field(Field::rows), row);
-  return {needed, const_true(), word(storage, at), word(storage, at + 1), word(storage, at), 1};
+  const Expr first = word(storage, at);
+  // Halide would turn a signed difference into a sum in the loop, which takes more registers.
+  const Expr length = cast<int>(cast<uint32_t>(word(storage, at + 1)) - cast<uint32_t>(first));
+  return {needed, const_true(), first, length, first, 1};
 }
 
 /// The run of `pattern` in the cell at word `cell`, for the panel's row `member`.
@@ -66,19 +69,21 @@ Run panel_run(const Storage& storage, const Expr& cell, const Expr& pattern, con
     members += bit;
     members_before += select(i < member, bit, 0);
   }
-  const Expr at = cell + (2 * (clamp(pattern, 1, (1 << storage.layout.height) - 1) - 1));
-  return {storage.has_panels(),
-          has_row,
-          word(storage, at),
-          word(storage, at + 2),
-          word(storage, at + 1) + members_before,
-          members};
+  const int last = patterns(storage.layout.height);
+  const Expr at = cell + (2 * (last - clamp(pattern, 1, last)));
+  const Expr first_column = word(storage, at);
+  const Expr first_value = word(storage, at + 1);
+  // A run has no fewer values than columns. But LLVM hoists only the loads that the test needs.
+  const Expr length =
+      min(word(storage, at + 2) - first_column, word(storage, at + 3) - first_value);
+  const Expr own_value = first_value + members_before;
+  return {storage.has_panels(), has_row, first_column, length, own_value, members};
 }
 
 Run either(const Expr& condition, const Run& a, const Run& b) {
   const auto pick = [&](Expr Run::* part) { return select(condition, a.*part, b.*part); };
-  return {pick(&Run::needed),     pick(&Run::has_row),     pick(&Run::first_column),
-          pick(&Run::end_column), pick(&Run::first_value), pick(&Run::value_step)};
+  return {pick(&Run::needed), pick(&Run::has_row),     pick(&Run::first_column),
+          pick(&Run::length), pick(&Run::first_value), pick(&Run::value_step)};
 }
 
 /// The first row that the update's loops are going over, which Halide defines under this name. Rows
@@ -123,7 +128,7 @@ void rewrite(Definition& update, const Sum& sum, const Storage& storage, const R
         packed, substitute(sum.entry, Variable::make(value.type(), stand_in), sum.values[i]));
   }
   // The user's own condition may read a column, which is only safe within the run.
-  const Expr within = step < run.end_column - run.first_column;
+  const Expr within = step < run.length;
   const Expr safe_column = clamp(word(storage, select(within, run.first_column + step, 0)), 0,
                                  storage.field(Field::columns) - 1);
   update.predicate() = run.needed && run.has_row && within &&
@@ -155,40 +160,39 @@ void add_to_initial_value(Definition& definition, const Expr& term) {
     add_to_initial_value(specialization.definition, term);
 }
 
-/// The variables of the stages that multiply reordered rows.
-struct WindowVars {
-  Var member;  ///< takes the place of the row
-  Var panel{};
-  Var window{};
-  Var band{};
-};
-
-/// Keeps the sums of one cell in registers, four vectors wide where there are 32 of them. A band of
-/// the dense operand serves the whole window before the next is read.
-void schedule_windows(Func sums, Func cell, const std::vector<Var>& own, const WindowVars& vars,
-                      const RVar& band, const Sum& sum) {
+/// Keeps the sums of one cell in registers. A band of the dense operand serves the whole window
+/// before the next is read. `cells` goes over members, panels and bands.
+void schedule_windows(Func sums, Func cell, const Var& member, const RDom& cells, const Sum& sum,
+                      int height) {
+  const std::vector<Var> own = Func(sum.func).args();
   Stage add_cells = sums.compute_root().update();
-  Stage multiply = cell.compute_at(sums, vars.panel).unroll(vars.member).update();
-  std::vector<VarOrRVar> inner{vars.member};
-  std::vector<VarOrRVar> outer{vars.member, vars.panel, band};
-  const auto is_not_row = [&](const Var& var) { return !var.same_as(vars.member); };
+  Stage multiply = cell.compute_at(sums, cells.y).unroll(member).update();
+  std::vector<VarOrRVar> inner{member};
+  std::vector<VarOrRVar> outer{cells.x, cells.y, cells.z};
+  const auto is_not_row = [&](const Var& var) { return !var.same_as(member); };
   const auto across = std::ranges::find_if(own, is_not_row);
   if (across != own.end()) {
     const Target target = get_target_from_environment();
     const int lanes = target.natural_vector_size(sums.value().type());
-    const int width = lanes * (target.natural_vector_size<float>() < 16 ? 2 : 4);
+    const int vectors = window_vectors(height) / (target.natural_vector_size<float>() < 16 ? 2 : 1);
+    // Each vector has its own guard, so that a narrower tile just drops some.
     const Var lane;
-    for (Stage stage : {Stage(cell), multiply, add_cells})
-      stage.split(*across, *across, lane, width, TailStrategy::GuardWithIf).vectorize(lane);
-    cell.bound_storage(*across, width);
-    inner.insert(inner.begin(), lane);
-    outer.insert(outer.begin(), lane);
+    const Var vector;
+    for (Stage stage : {Stage(cell), multiply, add_cells}) {
+      stage.split(*across, *across, lane, lanes, TailStrategy::GuardWithIf)
+          .split(*across, *across, vector, vectors, TailStrategy::GuardWithIf)
+          .vectorize(lane)
+          .unroll(vector);
+    }
+    cell.bound_storage(*across, lanes * vectors);
+    inner.insert(inner.begin(), {lane, vector});
+    outer.insert(outer.begin(), {lane, vector});
   }
   for (const ReductionVariable& rvar : update_of(sum).schedule().rvars())
     inner.emplace_back(RVar(rvar.var));
   std::ranges::copy_if(own, std::back_inserter(outer), is_not_row);
-  multiply.reorder(inner).unroll(vars.member);
-  add_cells.reorder(outer).unroll(vars.member);
+  multiply.reorder(inner).unroll(member);
+  add_cells.reorder(outer).unroll(cells.x);
 }
 
 }  // namespace
@@ -203,14 +207,14 @@ void sum_in_place(const Sum& sum, const Storage& storage) {
   };
   // Pass 0 is the compressed row. Then come the patterns, for loops that start where a panel does.
   // Other loops cannot share, and there each row goes over the half of the patterns that has it.
-  const int patterns = 1 << height;
-  const RDom loops(0, patterns / 2, 0, patterns + 1, unique_name("pass"));
+  const int alone_pass = 1 << height;
+  const RDom loops(0, alone_pass / 2, 0, alone_pass + 1, unique_name("pass"));
   const Expr others = counter(loops.x.name());
   const Expr pass = counter(loops.y.name());
   const Expr first = first_row(sum);
   const Expr counted = sum.row - first;
-  Run shared =
-      panel_run(storage, cell((first / height) + (counted / height)), pass, counted % height);
+  Run shared = panel_run(storage, cell((first / height) + (counted / height)), alone_pass - pass,
+                         counted % height);
   shared.needed = shared.needed && first % height == 0;
 
   // Adding a zero from memory keeps this rare arithmetic from being hoisted into every path.
@@ -221,8 +225,8 @@ void sum_in_place(const Sum& sum, const Storage& storage) {
                         member);
   alone.needed = storage.has_panels() && first % height != 0;
   alone.has_row = const_true();
-  Run run = either(pass == 0, row, either(pass < patterns, shared, alone));
-  run.needed = run.needed && others < select(pass < patterns, 1, patterns / 2);
+  Run run = either(pass == 0, row, either(pass < alone_pass, shared, alone));
+  run.needed = run.needed && others < select(pass < alone_pass, 1, alone_pass / 2);
   rewrite(update_of(sum), sum, storage, run, loops);
 }
 
@@ -250,16 +254,18 @@ Func sum_reordered(const Sum& sum, const Storage& storage) {
   const int height = storage.layout.height;
   const int window = storage.layout.window;
   const Type type = sum.values[0].type();
-  const WindowVars vars{.member = Var(sum.row.as<Variable>()->name)};
-  const std::vector<Var> own = Func(sum.func).args();
-  const auto indices = [&](std::initializer_list<Expr> more) {
-    std::vector<Expr> all(own.begin(), own.end());
+  const Var member(sum.row.as<Variable>()->name);
+  // The sum's indices, with `row` in place of its own, and then more.
+  const auto indices = [&](const Expr& row, std::initializer_list<Expr> more) {
+    std::vector<Expr> all;
+    for (const Var& var : Func(sum.func).args()) all.push_back(var.same_as(member) ? row : var);
     all.insert(all.end(), more);
     return all;
   };
 
   Func cell(sum.func.name() + "_cell");
-  const std::vector<Expr> in_cell = indices({vars.panel, vars.window, vars.band});
+  const Var number;
+  const std::vector<Expr> in_cell = indices(member, {number});
   cell(in_cell) = make_zero(type);
   cell(in_cell) = replace_calls(sum.values[0], [&](const Call& call) {
     return call.name == sum.func.name() ? Expr(cell(in_cell)) : Expr();
@@ -270,34 +276,33 @@ Func sum_reordered(const Sum& sum, const Storage& storage) {
   part.values = {substitute_in_all_lets(cell.update_value())};
 
   Func sums(sum.func.name() + "_reordered");
-  const RDom band(0, storage.field(Field::bands));
-  const std::vector<Expr> in_sums = indices({vars.panel, vars.window});
-  sums(in_sums) = undef(type);
-  sums(in_sums) = select(band.x == 0, make_zero(type), sums(in_sums)) +
-                  cell(indices({vars.panel, vars.window, band.x}));
-  sums.bound(vars.member, 0, height).bound(vars.panel, 0, window / height);
-  schedule_windows(sums, cell, own, vars, band.x, sum);
+  const Expr bands = storage.field(Field::bands);
+  const Var which;
+  RDom cells(0, height, 0, window / height, 0, bands);
+  // The last window may be short, and those outside the matrix have no cells at all.
+  cells.where(which >= 0 && cells.y < pieces(storage, height) - (which * (window / height)));
+  const Expr current = (((which * bands) + cells.z) * (window / height)) + cells.y;
+  const Expr place = unsafe_promise_clamped(
+      word(storage, after_empty_cell(storage) + (current * height) + cells.x), 0, window - 1);
+  const std::vector<Expr> placed = indices(place, {which});
+  sums(indices(member, {which})) = undef(type);
+  sums(placed) =
+      select(cells.z == 0, make_zero(type), sums(placed)) + cell(indices(cells.x, {current}));
+  sums.bound(member, 0, window);
+  schedule_windows(sums, cell, member, cells, sum, height);
 
-  const Expr windows = pieces(storage, window);
-  const Expr number =
-      (((vars.window * storage.field(Field::bands)) + vars.band) * (window / height)) + vars.panel;
-  const Expr at = cell_or_empty(storage, vars.window >= 0 && vars.window < windows,
-                                (windows * window) + (number * cell_words(height)));
-  const RDom pattern(1, (1 << height) - 1, unique_name("pattern"));
+  const Expr places = pieces(storage, window) * bands * window;
+  const Expr at = cell_or_empty(storage, number >= 0 && number < places / height,
+                                places + (number * cell_words(height)));
+  const RDom run(0, patterns(height), unique_name("run"));
   rewrite(update_of(part), part, storage,
-          panel_run(storage, at, counter(pattern.x.name()), vars.member), pattern);
+          panel_run(storage, at, patterns(height) - counter(run.x.name()), member), run);
 
-  // A row outside the matrix is in an empty window, so that any place will do for it.
-  const Expr listed = storage.has_panels() && sum.row >= 0 && sum.row / window < windows;
-  const Expr place =
-      unsafe_promise_clamped(word(storage, cell_or_empty(storage, listed, sum.row)), 0, window - 1);
-  std::vector<Expr> placed = indices({place / height, sum.row / window});
-  for (size_t i = 0; i < own.size(); ++i) {
-    if (own[i].same_as(vars.member)) placed[i] = place % height;
-  }
+  const Expr listed = storage.has_panels() && sum.row >= 0 && sum.row < storage.field(Field::rows);
   add_to_initial_value(
       Function(sum.func).definition(),
-      Call::make(type, Call::if_then_else, {storage.has_panels(), sums(placed), make_zero(type)},
+      Call::make(type, Call::if_then_else,
+                 {listed, sums(indices(sum.row % window, {sum.row / window})), make_zero(type)},
                  Call::PureIntrinsic));
   rewrite(update_of(sum), sum, storage, compressed_row(storage, sum.row));
   return sums;

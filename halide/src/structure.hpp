@@ -5,9 +5,9 @@
 //
 // - 0, compressed rows: where each row starts, among both columns and values, and where the last
 //   one ends.
-// - Otherwise panels. With a window, each row's place in its window comes first. Then come the
-//   cells, by window, band and panel. A cell has two words for each pattern from 1: where its run
-//   starts among the columns, and among the values. A run ends where the next starts.
+// - Otherwise panels. With a window, the places of each cell's rows in it come first. Then come the
+//   cells, by window, band and panel. A cell has two words for each pattern, in falling order:
+//   where its run starts among the columns, and among the values. A run ends where the next starts.
 #pragma once
 
 #include "ilk/halide_pack.hpp"
@@ -28,9 +28,13 @@ enum class Field : int {
 
 inline constexpr int field_count = static_cast<int>(Field::layout);
 
-constexpr int cell_words(int height) { return 2 * ((1 << height) - 1); }
-/// Enough for any height, with the word that ends the last run.
-inline constexpr int empty_cell_words = cell_words(sparse::max_panel_height) + 1;
+constexpr int patterns(int height) { return (1 << height) - 1; }
+constexpr int cell_words(int height) { return 2 * patterns(height); }
+/// Enough for any height, with the words that end the last run.
+inline constexpr int empty_cell_words = cell_words(sparse::max_panel_height) + 2;
+
+/// The vectors of each row that a reordered cell sums at a time, where there are 32 registers.
+constexpr int window_vectors(int height) { return height <= 3 ? 8 : 4; }
 
 /// Compressed rows have this layout whichever was asked for, and any pipeline takes them.
 inline constexpr Layout rows_layout{.format = SparseFormat::csr, .height = 1};

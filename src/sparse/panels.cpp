@@ -1,8 +1,9 @@
-// Packs rows into cells.
+// Packs rows into runs.
 #include "sparse/panels.hpp"
 
 #include <algorithm>
-#include <array>
+#include <bit>
+#include <cmath>
 #include <utility>
 
 #include "core/csr.hpp"
@@ -10,88 +11,104 @@
 namespace ilk::sparse {
 namespace {
 
-/// Returns `use` of `height` as a constant.
-template <int Most = max_panel_height, class Use>
-int64_t with_height(size_t height, Use use) {
-  if constexpr (Most > 1) {
-    if (height < Most) return with_height<Most - 1>(height, use);
+/// This many wide rows of the dense operand about fill the L1 cache.
+constexpr double least_band = 86;
+/// A wider band would miss that cache as often as no band does.
+constexpr double widest_band = 300;
+/// Each band costs a row several entries, for loading and storing its sums and for its branches.
+constexpr double entries_in_band = 14;
+
+/// Returns `use` of `count` as a constant.
+template <int Most = max_panel_height - 1, class Use>
+auto with_count(int count, Use use) {
+  if constexpr (Most > 0) {
+    if (count < Most) return with_count<Most - 1>(count, use);
   }
   return use(std::integral_constant<int, Most>());
 }
 
 }  // namespace
 
-// Which row comes next is a coin toss, so neither loop branches on it.
-template <int Height, class T>
-int64_t CellPacker::pack_as(const Stretch* members, std::int32_t* lengths, std::int32_t* columns,
-                            T* values) {
-  constexpr int patterns = 1 << Height;
-  static constexpr std::int32_t beyond = INT32_MAX;
-  std::array<const std::int32_t*, Height> at{};
-  std::array<const std::int32_t*, Height> end{};
-  size_t entries = 0;
-  for (int i = 0; i < Height; ++i) {
-    at[i] = rows_.indices + members[i].first;
-    end[i] = at[i] + members[i].count;
-    entries += members[i].count;
+void RunPacker::push(const Stretch& stretch) {
+  for (int i = waiting_++; i > 0; --i) std::swap(members_[i], members_[i - 1]);
+  auto& [own, left, places] = members_[0];
+  own = stretch;
+  if (places.empty()) places.resize(std::bit_ceil(std::min<size_t>(rows_.columns, 1 << 16)));
+  if (std::ssize(left) <= stretch.count) left.resize(stretch.count + 1, -1);
+  if (listed_.size() < left.size()) listed_.resize(left.size());
+  const std::int32_t* columns = rows_.indices + stretch.first;
+  for (size_t i = 0, count = stretch.count; i < count; ++i) {
+    left[i] = columns[i];
+    places[columns[i] & (places.size() - 1)] = static_cast<std::uint16_t>(i);
   }
-  if (merged_.size() < entries) merged_.resize(entries);
-  std::array<std::int32_t, patterns> counts{};
-  Merged* last = merged_.data();
-  for (;; ++last) {
-    std::array<std::int32_t, Height> heads{};
-    std::int32_t column = beyond;
-    for (int i = 0; i < Height; ++i) {
-      const std::int32_t* const places[] = {&beyond, at[i]};
-      heads[i] = *places[at[i] < end[i] ? 1 : 0];
-      column = std::min(column, heads[i]);
-    }
-    if (column == beyond) break;
-    unsigned pattern = 0;
-    for (int i = 0; i < Height; ++i) {
-      const auto has = static_cast<unsigned>(heads[i] == column);
-      pattern |= has << i;
-      at[i] += has;
-    }
-    *last = {column, pattern};
-    ++counts[pattern];
-  }
-
-  std::array<std::int32_t*, patterns> next_column{};
-  std::array<T*, patterns> next_value{};
-  for (unsigned pattern = 1; pattern < patterns; ++pattern) {
-    lengths[pattern - 1] = counts[pattern];
-    next_column[pattern] = std::exchange(columns, columns + counts[pattern]);
-    next_value[pattern] = values;
-    for (int i = 0; i < Height; ++i) values += ((pattern >> i) & 1) * counts[pattern];
-  }
-  std::array<const T*, Height> from{};
-  for (int i = 0; i < Height; ++i) from[i] = static_cast<const T*>(rows_.data) + members[i].first;
-  T spare = 0;
-  for (const auto [column, pattern] : std::span(merged_.data(), last)) {
-    *next_column[pattern]++ = column;
-    T* place = next_value[pattern];
-    for (int i = 0; i < Height; ++i) {
-      const unsigned has = (pattern >> i) & 1;
-      T* const to[] = {&spare, place};
-      const T* const source[] = {&spare, from[i]};
-      *to[has] = *source[has];
-      place += has;
-      from[i] += has;
-    }
-    next_value[pattern] = place;
-  }
-  return last - merged_.data();
 }
 
-int64_t CellPacker::pack(std::span<const Stretch> members, std::int32_t* lengths,
-                         std::int32_t* columns, void* values) {
-  return with_height(members.size(), [&](auto height) {
-    return with_real(rows_.type, [&]<class T>(T) {
-      return pack_as<decltype(height)::value>(members.data(), lengths, columns,
-                                              static_cast<T*>(values));
-    });
+// Whether a row has a column is a coin toss, so neither loop branches on it.
+template <int Others, class T>
+std::int32_t* RunPacker::pop_as(std::int32_t* lengths) {
+  constexpr unsigned runs = 1 << Others;
+  Member& oldest = members_[Others];
+  const auto place_in = [mask = oldest.places.size() - 1](const Member& in, std::int32_t column) {
+    return in.places[column & mask];
+  };
+  std::array<std::int32_t, runs> counts{};
+  Listed* last = listed_.data();
+  for (std::int32_t place = 0, count = oldest.stretch.count; place < count; ++place) {
+    const std::int32_t column = oldest.left[place];
+    unsigned run = 0;
+    for (int i = 0; i < Others; ++i)
+      run |= unsigned{members_[i].left[place_in(members_[i], column)] != column} << i;
+    const int is_left = column >= 0;
+    if constexpr (runs == 2) {  // keeps a chain's counts in registers
+      *last = {place, run, counts[0] + (-static_cast<int>(run) & (counts[1] - counts[0]))};
+      counts[0] += is_left & ~run;
+      counts[1] += is_left & run;
+    } else {
+      *last = {place, run, counts[run]};
+      counts[run] += is_left;
+    }
+    last += is_left;
+  }
+
+  std::array<std::int32_t*, runs> run_columns{};
+  std::array<T*, runs> run_values{};
+  std::array<int64_t, runs> widths{};
+  for (unsigned run = 0; run < runs; ++run) {
+    *lengths++ = counts[run];
+    widths[run] = Others + 1 - std::popcount(run);
+    run_columns[run] = std::exchange(columns_, columns_ + counts[run]);
+    run_values[run] = static_cast<T*>(values_);
+    values_ = run_values[run] + (counts[run] * widths[run]);
+  }
+  const T* values = static_cast<const T*>(rows_.data);
+  for (const auto [place, run, slot] : std::span(listed_.data(), last)) {
+    const std::int32_t column = std::exchange(oldest.left[place], -1);
+    run_columns[run][slot] = column;
+    T* to = run_values[run] + (slot * widths[run]);
+    for (int i = 0; i < Others; ++i) {
+      const int has = ~run >> i & 1;
+      const int64_t its_place = place_in(members_[i], column);
+      members_[i].left[its_place] |= -has;
+      // A row without the column reads the matrix's first value, and the next row overwrites it.
+      *to = values[(members_[i].stretch.first + its_place) & -has];
+      to += has;
+    }
+    *to = values[oldest.stretch.first + place];
+  }
+  return lengths;
+}
+
+std::int32_t* RunPacker::pop(std::int32_t* lengths) {
+  return with_count(--waiting_, [&](auto others) {
+    return with_real(rows_.type,
+                     [&]<class T>(T) { return pop_as<decltype(others)::value, T>(lengths); });
   });
+}
+
+int64_t count_bands(double columns, double density, double wider) {
+  const double band = wider * std::max(least_band, entries_in_band / density);
+  if (band > widest_band) return 1;
+  return static_cast<int64_t>(std::max(std::ceil((columns / band) - 0.2), 1.0));
 }
 
 Stretch take_below(Stretch& rest, const std::int32_t* indices, int64_t column) {

@@ -17,8 +17,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Three rows of sums, and four more vectors, fill the registers.
-constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM ? most_vectors : 4;
+/// Two rows of sums, and three more vectors, must fit the registers.
+constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM ? most_vectors : 6;
 
 /// Keeps the compiler from folding the pointer's parts into every load: indexed loads are slower.
 template <class T>
@@ -40,10 +40,14 @@ class Sums {
     for (int i = 0; i < Height * Vectors; ++i) sums_[i / Vectors][i % Vectors] = hn::Zero(Tag());
   }
 
+  [[nodiscard]] HWY_INLINE const T* operand_row(int64_t row) const {
+    return settled(reinterpret_cast<const T*>(static_cast<const char*>(columns_.operand) +
+                                              (row * columns_.operand_stride)));
+  }
+
   /// Adds the operand's row, times the next values, to the rows of the pattern.
   template <unsigned Pattern>
-  HWY_INLINE void add(int64_t column, const T*& values) {
-    const T* row = settled(operand_row(column));
+  HWY_INLINE void add(const T* row, const T*& values) {
     Vector factors[Height];
 #pragma GCC unroll 3
     for (int i = 0; i < Height; ++i)
@@ -62,14 +66,6 @@ class Sums {
     }
   }
 
-  template <unsigned Pattern = 1>
-  HWY_INLINE void add_runs(const std::int32_t* lengths, const std::int32_t*& columns,
-                           const T*& values) {
-    for (const std::int32_t* end = columns + lengths[Pattern - 1]; columns < end; ++columns)
-      add<Pattern>(*columns, values);
-    if constexpr (Pattern + 1 < 1 << Height) add_runs<Pattern + 1>(lengths, columns, values);
-  }
-
   HWY_INLINE void fetch(int64_t column) const {
     const auto* row = reinterpret_cast<const char*>(operand_row(column));
 #pragma GCC unroll 8
@@ -81,6 +77,15 @@ class Sums {
 #pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v)
       sums_[i][v] = hn::Add(sums_[i][v], hn::LoadU(Tag(), from + place(v)));
+  }
+
+  /// Moves row 0 into row 1, and clears it.
+  HWY_INLINE void slide() {
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) {
+      sums_[1][v] = sums_[0][v];
+      sums_[0][v] = hn::Zero(Tag());
+    }
   }
 
   HWY_INLINE void merge_rows() {
@@ -98,10 +103,6 @@ class Sums {
  private:
   [[nodiscard]] HWY_INLINE int64_t place(int v) const {
     return v + 1 < Vectors || v == 0 ? v * lanes : last_;
-  }
-  [[nodiscard]] HWY_INLINE const T* operand_row(int64_t row) const {
-    return reinterpret_cast<const T*>(static_cast<const char*>(columns_.operand) +
-                                      (row * columns_.operand_stride));
   }
   [[nodiscard]] HWY_INLINE T* product_row(int64_t row) const {
     return reinterpret_cast<T*>(static_cast<char*>(columns_.product) +
@@ -132,55 +133,47 @@ HWY_NOINLINE void multiply_rows(const Slabs& all, const Slab& slab, const Column
       if constexpr (sets > 1) {
         std::uint64_t both;
         std::memcpy(&both, rows.indices + at, sizeof both);
-        sums.template add<1>(static_cast<std::uint32_t>(both), values);
-        sums.template add<2>(static_cast<int64_t>(both >> 32), values);
+        sums.template add<1>(sums.operand_row(static_cast<std::uint32_t>(both)), values);
+        sums.template add<2>(sums.operand_row(static_cast<int64_t>(both >> 32)), values);
       } else {
-        sums.template add<1>(rows.indices[at], values);
+        sums.template add<1>(sums.operand_row(rows.indices[at]), values);
       }
     }
     if (sets > 1 && at < end) {
       if (Far) sums.fetch(rows.indices[std::min(at + ahead, last)]);
-      sums.template add<1>(rows.indices[at], values);
+      sums.template add<1>(sums.operand_row(rows.indices[at]), values);
     }
     sums.merge_rows();
     sums.store(0, row);
   }
 }
 
-template <class T>
-struct Cursor {
-  const std::int32_t* head;
-  const std::int32_t* columns;
-  const T* values;
-};
-
-template <class Tag, int Height, int Vectors>
-HWY_NOINLINE Cursor<hn::TFromD<Tag>> multiply_cells(int cells, Cursor<hn::TFromD<Tag>> at,
-                                                    const Columns columns) {
-  auto [head, indices, values] = at;
-  for (; cells > 0; --cells, head += Height + (1 << Height) - 1) {
-    Sums<Tag, Height, Vectors> sums(columns);
-    sums.add_runs(head + Height, indices, values);
-#pragma GCC unroll 3
-    for (int i = 0; i < Height; ++i) {
-      const std::int32_t row = head[i];
-      if (row >= 0) sums.add_product(i, row);
-      sums.store(i, row >= 0 ? row : ~row);
-    }
-  }
-  return {head, indices, values};
-}
-
+/// Row 1 of the sums is a link's, and row 0 the next one's.
 template <class Tag, int Vectors>
-void multiply_tiles(const Slab& slab, const Columns& columns) {
+HWY_NOINLINE void multiply_chain(const Slab& slab, const Columns columns) {
   using T = hn::TFromD<Tag>;
-  Cursor<T> at{slab.heads.data(), slab.columns.data(),
-               reinterpret_cast<const T*>(slab.values.data())};
-  for (const auto [height, cells] : slab.tiles) {
-    const auto kernel = height == 3   ? &multiply_cells<Tag, 3, Vectors>
-                        : height == 2 ? &multiply_cells<Tag, 2, Vectors>
-                                      : &multiply_cells<Tag, 1, Vectors>;
-    at = kernel(cells, at, columns);
+  const std::int32_t* column = slab.columns.data();
+  const auto* values = reinterpret_cast<const T*>(slab.values.data());
+  Sums<Tag, 2, Vectors> sums(columns);
+  // Loads run faster when their addresses have been in registers for a while.
+  constexpr int ahead = std::min(Vectors - 1, Slab::lookahead);
+  const T* rows[ahead + 1];
+#pragma GCC unroll 8
+  for (int i = 1; i <= ahead; ++i) rows[i] = sums.operand_row(*column++);
+  const auto next_row = [&]() HWY_ATTR {
+#pragma GCC unroll 8
+    for (int i = 0; i < ahead; ++i) rows[i] = rows[i + 1];
+    rows[ahead] = sums.operand_row(*column++);
+    return rows[0];
+  };
+  for (const auto& [row, lengths] : slab.links) {
+    sums.slide();
+    for (const auto* end = column + lengths[0]; column < end;)
+      sums.template add<3>(next_row(), values);
+    for (const auto* end = column + lengths[1]; column < end;)
+      sums.template add<2>(next_row(), values);
+    if (row >= 0) sums.add_product(1, row);
+    sums.store(1, row >= 0 ? row : ~row);
   }
 }
 
@@ -196,17 +189,17 @@ void multiply_as(const Slabs& all, const Slab& slab, const Columns& columns) {
     if (columns.count < Lanes) return multiply_as<T, Lanes / 2, 2>(all, slab, columns);
   }
   if constexpr (full && Vectors > panel_vectors) {
-    if (!slab.tiles.empty()) {
+    if (!slab.links.empty()) {
       Columns half = columns;
       half.count = Vectors / 2 * Lanes;
-      multiply_tiles<Tag, Vectors / 2>(slab, half);
+      multiply_chain<Tag, Vectors / 2>(slab, half);
       half.operand = static_cast<const T*>(half.operand) + half.count;
       half.product = static_cast<T*>(half.product) + half.count;
       half.count = columns.count - half.count;
-      return multiply_tiles<Tag, (Vectors + 1) / 2>(slab, half);
+      return multiply_chain<Tag, (Vectors + 1) / 2>(slab, half);
     }
   } else if constexpr (full && Vectors > 1) {
-    if (!slab.tiles.empty()) return multiply_tiles<Tag, Vectors>(slab, columns);
+    if (!slab.links.empty()) return multiply_chain<Tag, Vectors>(slab, columns);
   }
   (columns.far ? multiply_rows<Tag, Vectors, true> : multiply_rows<Tag, Vectors, false>)(all, slab,
                                                                                          columns);

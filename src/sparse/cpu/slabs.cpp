@@ -1,25 +1,15 @@
-// Orders the rows, cuts them into slabs, and chooses each slab's bands and panel height.
+// Orders the rows, cuts them into slabs, and chooses each slab's bands.
 #include "sparse/cpu/slabs.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 
 #include "core/csr.hpp"
+#include "sparse/cpu/slab_product.hpp"
 #include "sparse/order.hpp"
 
 namespace ilk::sparse {
 namespace {
-
-/// This many rows of the dense operand, eight vectors of each, about fill the L1 cache.
-constexpr double least_band = 86;
-/// A wider band would miss that cache as often as no band does.
-constexpr double widest_band = 300;
-/// Each band costs a row about as much as four entries, for loading and storing its sums.
-constexpr double entries_in_band = 10;
-/// In sparser slabs, the seven runs of three rows are too short to repay their loops.
-constexpr double density_for_three = 0.25;
 
 /// A slab for each thread, or more: the more rows it has, the better the partners they find.
 void cut_slabs(Slabs& all, int threads) {
@@ -39,7 +29,7 @@ void cut_slabs(Slabs& all, int threads) {
 class SlabPacker {
  public:
   SlabPacker(const Slabs& all, Slab& slab, bool reorder)
-      : rows_(all.rows), slab_(slab), reorder_(reorder), packer_(rows_) {
+      : rows_(all.rows), slab_(slab), reorder_(reorder) {
     ColumnCounter counter;
     for (int64_t place = slab.first; place < slab.end; ++place) {
       const Stretch row = whole_row(rows_, all.row_at(place));
@@ -55,37 +45,30 @@ class SlabPacker {
     // Short rows wait for their sums to be stored, and not for the operand.
     if (entries <= 2 * used_columns_ || entries_ < 8 * std::ssize(rest_)) return;
     const double density = entries / used_columns_ / static_cast<double>(rest_.size());
-    const double band = std::max<double>(least_band, entries_in_band / density);
-    const auto bands =
-        band <= widest_band ? static_cast<int64_t>(std::ceil((used_columns_ / band) - 0.2)) : 1;
-    slab_.columns.resize(entries_);
-    slab_.values.resize(entries_ * size_of(rows_.type));
-    const int height = density > density_for_three ? 3 : 2;
+    const bool narrow_vectors = lanes_of(ElementType::float32) < 16;
+    const int64_t bands = count_bands(used_columns_, density, narrow_vectors ? 1.5 : 1);
+    std::vector<Stretch> chain;
+    chain.reserve(std::min(bands * std::ssize(rest_), entries_) + empty_.size());
     std::vector<bool> started(rest_.size());
-    std::vector<Stretch> band_rows;
+    int64_t shared = 0;
     for (const int64_t edge : band_edges(bands)) {
-      band_rows.clear();
+      const size_t first = chain.size();
       for (size_t i = 0; i < rest_.size(); ++i) {
         Stretch stretch = take_below(rest_[i], rows_.indices, edge);
         if (stretch.count == 0) continue;
         if (!started[i]) stretch.row = ~stretch.row;
         started[i] = true;
-        band_rows.push_back(stretch);
+        chain.push_back(stretch);
       }
-      if (reorder_) group_stretches(band_rows, rows_.indices, height);
-      const size_t whole = band_rows.size() / height * height;
-      add_tile(std::span(band_rows).first(whole), height);
-      add_tile(std::span(band_rows).subspan(whole), 1);
+      if (reorder_) shared += chain_stretches(std::span(chain).subspan(first), rows_.indices);
     }
-    for (Stretch& row : empty_) row.row = ~row.row;
-    add_tile(empty_, 1);
-    slab_.columns.resize(columns_);
-    // Without bands, all the gain is in the loads that rows share. An operand beyond the L2 cache
-    // also loses by the new order of the rows.
-    if (bands <= 1 &&
-        static_cast<double>(columns_) > (rows_.columns <= 1024 ? 0.95 : 0.7) * entries)
+    // Without bands, all the gain is in the loads that rows share. An operand far beyond the L2
+    // cache also loses by the new order of the rows.
+    const double most_loads = bands > 1 ? entries : (rows_.columns <= 8192 ? 0.9 : 0.7) * entries;
+    if (reorder_ && entries - static_cast<double>(shared) > most_loads) return;
+    for (const Stretch& row : empty_) chain.push_back({.row = ~row.row});
+    if (static_cast<double>(link(chain)) > most_loads)
       slab_ = {.first = slab_.first, .end = slab_.end};
-    slab_.columns.shrink_to_fit();
   }
 
  private:
@@ -116,66 +99,31 @@ class SlabPacker {
     return edges;
   }
 
-  /// Cells of like lengths follow each other, so that the ends of their loops are predicted.
-  void add_tile(std::span<const Stretch> members, int height) {
-    const auto cells = static_cast<int>(members.size() / height);
-    if (cells == 0) return;
-    slab_.tiles.push_back({height, cells});
-    const size_t head = height + (1 << height) - 1;
-    const size_t size = size_of(rows_.type);
-    struct Cell {
-      std::uint64_t shape;
-      int number;
-      int64_t column, columns, entry, entries;
-    };
-    std::vector<Cell> order(cells);
-    heads_.resize(cells * head);
-    int64_t entries = 0;
-    for (const Stretch& member : members) entries += member.count;
-    scratch_columns_.resize(std::max<size_t>(scratch_columns_.size(), entries));
-    scratch_values_.resize(scratch_columns_.size());
-    auto* values = reinterpret_cast<std::byte*>(scratch_values_.data());
-    for (int64_t i = 0, column = 0, entry = 0; i < cells; ++i) {
-      const auto own = members.subspan(i * height, height);
-      std::int32_t* its_head = &heads_[i * head];
-      Cell& cell = order[i] = {0, static_cast<int>(i), column, 0, entry, 0};
-      for (const Stretch& member : own) {
-        *its_head++ = member.row;
-        cell.entries += member.count;
-      }
-      cell.columns =
-          packer_.pack(own, its_head, scratch_columns_.data() + column, values + (entry * size));
-      for (size_t run = 0; run < head - height; ++run)
-        cell.shape = (cell.shape << 8) + its_head[run];
-      column += cell.columns;
-      entry += cell.entries;
+  /// Fills the slab, and returns how many rows of the operand a product will load.
+  int64_t link(std::span<const Stretch> chain) {
+    slab_.links.resize(chain.size());
+    slab_.columns.resize(entries_);
+    slab_.values.resize(entries_ * size_of(rows_.type));
+    RunPacker packer(rows_, slab_.columns.data(), slab_.values.data());
+    packer.push(chain[0]);
+    for (size_t i = 0; i < chain.size(); ++i) {
+      packer.push(i + 1 < chain.size() ? chain[i + 1] : Stretch());
+      slab_.links[i].row = chain[i].row;
+      packer.pop(slab_.links[i].lengths);
     }
-    std::ranges::sort(order, {}, &Cell::shape);
-    for (const Cell& cell : order) {
-      slab_.heads.insert(slab_.heads.end(), &heads_[cell.number * head],
-                         &heads_[cell.number * head] + head);
-      std::copy_n(scratch_columns_.data() + cell.column, cell.columns,
-                  slab_.columns.data() + columns_);
-      std::copy_n(values + (cell.entry * size), cell.entries * size,
-                  slab_.values.data() + (packed_ * size));
-      columns_ += cell.columns;
-      packed_ += cell.entries;
-    }
+    const int64_t loads = packer.end() - slab_.columns.data();
+    slab_.columns.resize(loads + Slab::lookahead);
+    slab_.columns.shrink_to_fit();
+    return loads;
   }
 
   const MatrixView& rows_;
   Slab& slab_;
   bool reorder_;
-  CellPacker packer_;
   std::vector<Stretch> rest_;  ///< of each row that has entries, what no band has taken yet
   std::vector<Stretch> empty_;
   int64_t entries_ = 0;
   double used_columns_ = 0;
-  int64_t columns_ = 0;  ///< packed so far
-  int64_t packed_ = 0;   ///< entries
-  std::vector<std::int32_t> heads_;
-  std::vector<std::int32_t> scratch_columns_;
-  std::vector<double> scratch_values_;
 };
 
 }  // namespace
@@ -195,8 +143,8 @@ Slabs Slabs::pack(const MatrixView& rows, SparseFormat format, bool reorder, Job
 size_t Slabs::bytes() const {
   size_t bytes = bytes_of<std::int32_t>(std::ssize(order));
   for (const Slab& slab : slabs) {
-    bytes += sizeof slab + bytes_of<Slab::Tile>(std::ssize(slab.tiles)) + slab.values.size() +
-             bytes_of<std::int32_t>(std::ssize(slab.heads) + std::ssize(slab.columns));
+    bytes += sizeof slab + bytes_of<Slab::Link>(std::ssize(slab.links)) + slab.values.size() +
+             bytes_of<std::int32_t>(std::ssize(slab.columns));
   }
   return bytes;
 }

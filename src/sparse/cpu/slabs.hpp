@@ -1,5 +1,5 @@
 // The CPU's layout for products with matrices. Rows are cut into slabs, each of which one thread
-// multiplies. A slab is packed into cells where that pays, and otherwise stays compressed rows.
+// multiplies. A slab is packed as a chain where that pays, and otherwise stays compressed rows.
 #pragma once
 
 #include <vector>
@@ -11,18 +11,20 @@
 namespace ilk::sparse {
 
 struct Slab {
-  /// Cells of one height, 1 to 3.
-  struct Tile {
-    int height;
-    int cells;
+  /// One row within one band of the columns.
+  struct Link {
+    std::int32_t row;  ///< `~row` starts that row's sums
+    /// The columns that it shares with the next link, and those that it shares with neither
+    /// neighbour.
+    std::int32_t lengths[2];
   };
+  /// The product reads so many columns beyond the last.
+  static constexpr int lookahead = 5;
 
   int64_t first = 0;  ///< places in the order of the rows
   int64_t end = 0;
-  /// Band after band; none for compressed rows. Each band groups the rows afresh.
-  std::vector<Tile> tiles{};
-  /// For each cell its rows, and then the lengths of its runs. `~row` starts that row's sums.
-  std::vector<std::int32_t> heads{};
+  /// Band after band; none for compressed rows. Each band orders the rows afresh.
+  std::vector<Link> links{};
   std::vector<std::int32_t> columns{};
   std::vector<std::byte> values{};
 };
