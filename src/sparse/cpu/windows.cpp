@@ -1,5 +1,6 @@
 // Deals a panel's entries into steps. Each window starts at the leftmost entry that is left.
 #include <algorithm>
+#include <utility>
 
 #include "sparse/cpu/slices.hpp"
 
@@ -15,6 +16,20 @@ namespace ilk::sparse::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
+
+/// Single loads are faster than a gather instruction.
+template <class Tag, class Places>
+HWY_INLINE auto gather(Tag tag, const hn::TFromD<Tag>* from, Places wanted) {
+  constexpr int lanes = hn::MaxLanes(tag);
+  std::int32_t places[lanes];
+  hn::StoreU(wanted, hn::DFromV<Places>(), places);
+  asm("" : "+m"(places));  // or the compiler would extract them from the register, which is slower
+  using Lanes [[gnu::vector_size(lanes * sizeof *from)]] = hn::TFromD<Tag>;
+  const auto all = [&]<size_t... Lane>(std::index_sequence<Lane...>) HWY_ATTR {
+    return Lanes{from[static_cast<std::uint32_t>(places[Lane])]...};
+  }(std::make_index_sequence<lanes>());
+  return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(&all));
+}
 
 template <class T>
 int64_t pack_as(const MatrixView& rows, int least_entries, const Steps& to) {
@@ -37,14 +52,19 @@ int64_t pack_as(const MatrixView& rows, int least_entries, const Steps& to) {
     const auto end = hn::LoadU(index_tag, starts + 1);
     const auto last_window =
         hn::Set(index_tag, static_cast<std::int32_t>(std::max<int64_t>(rows.columns - lanes, 0)));
+    const auto columns_at = [&](auto wanted) HWY_ATTR {
+      const auto has_more = hn::Lt(wanted, end);
+      return hn::IfThenElse(has_more,
+                            gather(index_tag, indices, hn::IfThenElseZero(has_more, wanted)),
+                            hn::Set(index_tag, INT32_MAX));
+    };
+    auto next = columns_at(at);
     int64_t step = 0;
     for (int64_t done = 0; done < entries; ++step) {
       if (step * least_entries >= std::min(entries, (3 * done / 2) + (2 * least_entries)))
         return -1;
-      const auto has_more = hn::Lt(at, end);
-      const auto places = hn::IfThenElseZero(has_more, at);
-      const auto next = hn::IfThenElse(has_more, hn::GatherIndex(index_tag, indices, places),
-                                       hn::Set(index_tag, INT32_MAX));
+      // Loading the entries after these need not wait for the window.
+      const auto after = columns_at(hn::Add(at, hn::Set(index_tag, 1)));
       const auto window = hn::Min(hn::MinOfLanes(index_tag, next), last_window);
       const auto picks = hn::Sub(next, window);
       const auto takes = hn::Lt(picks, hn::Set(index_tag, lanes));
@@ -53,10 +73,11 @@ int64_t pack_as(const MatrixView& rows, int least_entries, const Steps& to) {
       to.windows[step] = hn::GetLane(window);
       hn::StoreU(hn::DemoteTo(pick_tag, hn::Or(picks, hn::Not(minus_taken))), pick_tag,
                  to.picks + (step * lanes));
+      const auto own = gather(tag, values, hn::IfThenElseZero(hn::Lt(at, end), at));
       const auto kept = hn::BitCast(tag, widened<T>(minus_taken));
-      hn::StoreU(hn::And(hn::GatherIndex(tag, values, widened<T>(places)), kept), tag,
-                 static_cast<T*>(to.values) + (step * lanes));
+      hn::StoreU(hn::And(own, kept), tag, static_cast<T*>(to.values) + (step * lanes));
       at = hn::Sub(at, minus_taken);
+      next = hn::IfThenElse(takes, after, next);
       done += hn::CountTrue(index_tag, takes);
     }
     return step;
