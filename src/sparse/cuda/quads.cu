@@ -186,7 +186,7 @@ class Quads final : public GpuLayout {
   /// kernel to start. Two hide more of the wait where it would seldom read a row twice.
   [[nodiscard]] int64_t bins_of_block(int64_t tiles) const {
     const int64_t share = count_ * bin_quads_ * tiles / blocks_;
-    const bool two = tiles > 2 || (share > 100 && 4 * share < 1 * columns_);
+    const bool two = tiles > 2 || (share > 100 && 4 * share < 2 * columns_);
     const int64_t even = ceil_div(count_, std::max<int64_t>(blocks_ * (two ? 2 : 1) / tiles, 1));
     // More quads would crowd the operand out of the cache, which shares their memory.
     constexpr auto most_quads = static_cast<int64_t>(4 * (46 << 10) / sizeof(Bundle<T>));
