@@ -188,18 +188,21 @@ bool check_csr(const MatrixView& rows, std::string_view name, Job& job) {
     const int64_t start = rows.offsets[first];
     const int64_t stop = rows.offsets[end];
     if (start == stop) return;
-    auto largest = static_cast<std::uint32_t>(indices[start]);
-    int64_t falls = 0;
+    // 32-bit sums and sign bits vectorise on any target.
+    const auto outside = [last = static_cast<std::uint32_t>(rows.columns - 1)](
+                             std::uint32_t column) { return column | (last - column); };
+    std::uint32_t signs = outside(indices[start]);
+    std::uint32_t falls = 0;
     for (int64_t at = start + 1; at < stop; ++at) {
-      largest = std::max(largest, static_cast<std::uint32_t>(indices[at]));
+      signs |= outside(indices[at]);
       falls += indices[at] <= indices[at - 1] ? 1 : 0;
     }
-    if (largest >= rows.columns) refuse_index(rows, name);
+    if (signs > INT32_MAX) refuse_index(rows, name);
     for (int64_t row = first + 1; row < end; ++row) {
       const int64_t at = rows.offsets[row];
       if (at > start && at < rows.offsets[row + 1]) falls -= indices[at] <= indices[at - 1] ? 1 : 0;
     }
-    if (falls > 0) tidy = false;
+    if (falls > 0 || stop - start > UINT32_MAX) tidy = false;
   });
   return tidy;
 }
