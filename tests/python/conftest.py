@@ -6,6 +6,9 @@ import pytest
 
 import ilk
 
+# JAX would take three quarters of the GPU in each process, and starve tests that run beside it.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 
 @pytest.fixture
 def gpu():

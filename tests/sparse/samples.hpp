@@ -45,6 +45,10 @@ inline constexpr Pattern patterns[] = {
      [](double row, double entry, double draw) {
        return entry * (1 + row * row) < 30'000 ? 100'000 * draw : -1;
      }},
+    {"columns that collide in a table", 100, 140'000, 60,
+     [](double, double entry, double draw) {
+       return std::floor(30 * draw) + (65'536 * std::fmod(entry, 3));
+     }},
     {"one row", 1, 500, 400, [](double, double, double draw) { return 500 * draw; }},
     {"three columns", 99, 3, 2, [](double, double, double draw) { return 3 * draw; }},
     {"no entries", 20, 30, 0, nullptr},
