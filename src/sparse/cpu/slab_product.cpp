@@ -189,7 +189,8 @@ void multiply_as(const Slabs& all, const Slab& slab, const Columns& columns) {
     if (columns.count < Lanes) return multiply_as<T, Lanes / 2, 2>(all, slab, columns);
   }
   if constexpr (full && Vectors > panel_vectors) {
-    if (!slab.links.empty()) {
+    // From memory, two passes over such short pieces lose to compressed rows that lie in order.
+    if (!slab.links.empty() && !(columns.far && all.order.empty())) {
       Columns half = columns;
       half.count = Vectors / 2 * Lanes;
       multiply_chain<Tag, Vectors / 2>(slab, half);
